@@ -1,0 +1,1 @@
+"""Plan and evidence to a verdict: no disk, clock, randomness or torch."""

@@ -1,0 +1,72 @@
+"""The history that the ledger adds to a verdict. Times are UTC, as ISO 8601 text."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+
+@dataclass(frozen=True)
+class Attempt:
+    """One start of the study's trials."""
+
+    started: str
+    ended: str
+    """An outcome, or `abandoned` for a crash or an interrupt."""
+    changed: tuple[str, ...] = ()
+    """The files that had changed since the attempt before."""
+
+
+@dataclass(frozen=True)
+class Amendment:
+    """A change to the study after its trials had started."""
+
+    time: str
+    because: str
+    changes: tuple[str, ...]
+    """One line each, such as `gates.margin: a.x - b.x >= 5pp -> a.x - b.x >= 2pp`."""
+    moves_goalposts: bool
+    """It touched gates, metrics or seeds, so `check` needs `--allow-amended`."""
+
+
+@dataclass(frozen=True)
+class Reopening:
+    time: str
+    because: str
+
+
+@dataclass(frozen=True)
+class Relative:
+    """Another mechanism of the ledger that bears on this one."""
+
+    mechanism: str
+    state: str
+    """As `status` lists it, or `not in this ledger`."""
+    attempts: int = 0
+    because: str | None = None
+
+
+@dataclass(frozen=True)
+class Provenance:
+    registered: str
+    decided: str
+    signer: str = ""
+    """The name that the trusted signers file gives the key, and its fingerprint."""
+    attempts: tuple[Attempt, ...] = ()
+    """Oldest first; the last is this verdict's own."""
+    amendments: tuple[Amendment, ...] = ()
+    reopenings: tuple[Reopening, ...] = ()
+    lineage: tuple[Relative, ...] = ()
+    """What this mechanism succeeds, nearest first."""
+    twins: tuple[Relative, ...] = ()
+    """Mechanisms under other names that had already tried this code and contrast."""
+    scope: dict[str, Any] = field(default_factory=dict)
+    code: dict[str, str] = field(default_factory=dict)
+    environment: dict[str, str] = field(default_factory=dict)
+    trials: int = 0
+    reused: tuple[str, ...] = ()
+    """The trials taken from the cache."""
+    predating: int = 0
+    """How many of those had finished before this study was registered."""
+    retried: tuple[str, ...] = ()
+    """The trials started again after a worker was lost."""
+    added_later: tuple[str, ...] = ()
+    """The diagnostics that `diagnose` added after the verdict."""

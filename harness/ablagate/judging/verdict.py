@@ -1,0 +1,159 @@
+"""A verdict: plain data, from which every report is rendered."""
+
+from __future__ import annotations
+
+from dataclasses import asdict, dataclass, field
+from typing import Any, Literal
+
+from ablagate.judging.provenance import Provenance
+from ablagate.study.expression import Scalar
+from ablagate.study.plan import Role
+
+Outcome = Literal["advance", "close", "inconclusive", "void"]
+GateStatus = Literal["pass", "miss", "inconclusive", "skipped"]
+ParityStatus = Literal["match", "mismatch", "waived", "unobserved", "absent"]
+
+EXIT_CODES: dict[Outcome, int] = {"advance": 0, "close": 3, "inconclusive": 4, "void": 5}
+
+
+@dataclass(frozen=True)
+class GroupResult:
+    """One group of a gate with `each`. Numbers are finite or None."""
+
+    group: dict[str, Scalar]
+    status: GateStatus | None
+    value: float | None
+    low: float | None = None
+    high: float | None = None
+
+
+@dataclass(frozen=True)
+class GateResult:
+    """A gate, validity check or diagnostic. Numbers are finite or None."""
+
+    name: str
+    status: GateStatus | None
+    """None for a diagnostic that compares nothing."""
+    require: str
+    """The claim or value, as text."""
+    value: float | None = None
+    """The left side, less the right where that is not a constant; the deciding group's."""
+    threshold: float | None = None
+    """For a band, its deciding edge."""
+    comparison: str | None = None
+    """How `value` must stand to `threshold`."""
+    band: tuple[float, float] | None = None
+    low: float | None = None
+    high: float | None = None
+    level: float = 0.95
+    """The confidence of each one-sided bound."""
+    decided_by: Literal["estimate", "bounds"] = "estimate"
+    within_noise: bool = False
+    """Decided by its estimate, though the bounds lie on both sides of the threshold."""
+    covers: tuple[Literal["seeds", "items"], ...] = ()
+    """The sources of chance that the bounds cover."""
+    percent: bool = False
+    """Whether the numbers are shares, best shown times 100."""
+    stage: str | None = None
+    group: dict[str, Scalar] | None = None
+    """The deciding group."""
+    groups: tuple[GroupResult, ...] = ()
+    at_least: int | None = None
+    notes: tuple[str, ...] = ()
+    """Labels such as "these checkpoints only", or why a diagnostic has no value."""
+
+
+@dataclass(frozen=True)
+class ParityResult:
+    """One check on one group of arms."""
+
+    check: str
+    arms: tuple[str, ...]
+    status: ParityStatus
+    detail: str
+    """What was measured, in one line."""
+    reason: str | None = None
+    """The waiver's reason."""
+    waiver: str | None = None
+    """For a mismatch or an unobserved check, the YAML line that would waive it."""
+    coverage: str | None = None
+    """For a sampled check, how much was traced."""
+
+    @property
+    def voids(self) -> bool:
+        return self.status in ("mismatch", "unobserved")
+
+
+@dataclass(frozen=True)
+class StageResult:
+    name: str
+    status: GateStatus
+
+
+@dataclass(frozen=True)
+class ArmResult:
+    """One metric of one arm, overall and by cohort, for the ablation table."""
+
+    arm: str
+    role: Role
+    metric: str
+    value: float | None
+    low: float | None = None
+    high: float | None = None
+    percent: bool = False
+    seeds: int = 1
+    where: dict[str, tuple[Scalar, ...]] = field(default_factory=dict)
+    cohorts: tuple[GroupResult, ...] = ()
+
+
+@dataclass(frozen=True)
+class Selection:
+    """What `select` chose for an arm."""
+
+    arm: str
+    chosen: dict[str, Scalar]
+    metric: str
+    value: float
+    candidates: int
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """The outcome of a study, and all that it rests on.
+
+    A void verdict holds no gate value, diagnostic, selection or arm result: its gates are skipped.
+    """
+
+    study: str
+    mechanism: str
+    outcome: Outcome
+    blocked_at: str | None = None
+    gates: tuple[GateResult, ...] = ()
+    parity: tuple[ParityResult, ...] = ()
+    path: str | None = None
+    """The verdict's folder, if it is in a ledger."""
+    hypothesis: str | None = None
+    source: Literal["run", "preflight", "table"] = "run"
+    """`table` is neither pre-registered nor parity-checked; `preflight` records nothing."""
+    problems: tuple[str, ...] = ()
+    """Why the evidence voids the run, beyond its parity rows and validity checks."""
+    stages: tuple[StageResult, ...] = ()
+    validity: tuple[GateResult, ...] = ()
+    diagnostics: tuple[GateResult, ...] = ()
+    arms: tuple[ArmResult, ...] = ()
+    selections: tuple[Selection, ...] = ()
+    seeds: tuple[int, ...] = ()
+    unmatched: bool = False
+    """No gate compares two arms that were held to parity."""
+    regressed: bool = False
+    """A miss by a mechanism that had advanced. It locks nothing."""
+    method: str = ""
+    """The name of the statistical method."""
+    provenance: Provenance | None = None
+
+    @property
+    def exit_code(self) -> int:
+        return EXIT_CODES[self.outcome]
+
+    def to_json(self) -> dict[str, Any]:
+        return asdict(self)

@@ -1,0 +1,255 @@
+"""A validated study. Everything here is immutable, and every name in it resolves."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from fractions import Fraction
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Literal, NamedTuple
+
+from ablagate.errors import Location
+from ablagate.study.expression import Claim, Expression, Point, Scalar, arm_at, terms
+
+Role = Literal["treatment", "control", "reference", "step"]
+Where = Mapping[str, tuple[Scalar, ...]]
+"""Label column to the values that an item may have there."""
+
+CHECKS = (
+    "config",
+    "parameters",
+    "trained",
+    "init",
+    "data",
+    "updates",
+    "optimizer",
+    "modules",
+    "flops",
+    "backward",
+    "precision",
+    "items",
+    "frozen",
+)
+WAIVER_ALIASES = {
+    "architecture": ("parameters", "trained", "init", "modules", "flops", "backward"),
+    "all": tuple(check for check in CHECKS if check not in ("config", "items", "frozen")),
+}
+MEASURED = ("parameters", "updates", "calls", "flops", "seconds")
+"""Metrics that the harness adds to every arm that it ran."""
+
+
+class TrialKey(NamedTuple):
+    """One arm or step, at one point of its sweep, at one seed."""
+
+    arm: str
+    point: Point
+    seed: int
+
+    def __str__(self) -> str:
+        return f"{arm_at(self.arm, self.point)} seed {self.seed}"
+
+
+@dataclass(frozen=True)
+class Metric:
+    """Exactly one of `mean`, `ratio` and `expression` is set."""
+
+    name: str
+    mean: str | None = None
+    ratio: tuple[str, str] | None = None
+    expression: Expression | None = None
+    macro: tuple[str, ...] = ()
+    where: Where = field(default_factory=dict)
+    cluster: str | None = None
+    seeds: Literal["mean", "median"] = "mean"
+    unit: Literal["percent"] | None = None
+
+
+@dataclass(frozen=True)
+class Gate:
+    """A gate, a validity check or a diagnostic. Only a diagnostic may lack a comparison."""
+
+    name: str
+    claim: Claim
+    each: tuple[str, ...] = ()
+    at_least: int | None = None
+    where: Where = field(default_factory=dict)
+    confidence: Fraction | None = None
+    over: Literal["items"] | None = None
+    at: Location | None = field(default=None, compare=False)
+
+    @cached_property
+    def arms(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(term.arm for term in terms(self.claim)))
+
+
+@dataclass(frozen=True)
+class Stage:
+    """A study written with `gates` has a single stage, whose name is None."""
+
+    name: str | None
+    gates: tuple[Gate, ...]
+
+
+@dataclass(frozen=True)
+class Select:
+    """Chooses among the arm's sweep points and, with `by`, among the labels that it recorded."""
+
+    goal: Literal["max", "min"]
+    metric: str
+    where: Where = field(default_factory=dict)
+    by: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Results:
+    """Where a command leaves its results: `file` (a template, maybe with `row`) or `stdout`."""
+
+    file: str | None = None
+    row: Literal["last"] | None = None
+    stdout: str | None = None
+
+
+@dataclass(frozen=True)
+class Resources:
+    cpus: int = 1
+    gpus: int = 0
+    timeout: float | None = None
+    """Seconds."""
+
+
+@dataclass(frozen=True)
+class Arm:
+    """An arm or a step, with all that it inherits filled in.
+
+    `run` and `command` are never both set, and both are None only in a study for `judge`.
+    """
+
+    name: str
+    seeds: tuple[int, ...]
+    role: Role = "treatment"
+    config: Mapping[str, Any] = field(default_factory=dict)
+    run: str | None = None
+    command: tuple[str, ...] | None = None
+    results: Results | None = None
+    parent: str | None = None
+    needs: tuple[str, ...] = ()
+    sweep: Mapping[str, tuple[Scalar, ...]] = field(default_factory=dict)
+    select: Select | None = None
+    inputs: tuple[str, ...] = ()
+    """Paths from the project root."""
+    resources: Resources = Resources()
+    at: Location | None = field(default=None, compare=False)
+
+    @cached_property
+    def points(self) -> tuple[Point, ...]:
+        """The sweep's grid in the order that breaks ties; one empty point without a sweep."""
+        keys = sorted(self.sweep)
+        grid = itertools.product(*(self.sweep[key] for key in keys))
+        return tuple(tuple(zip(keys, values, strict=True)) for values in grid)
+
+    def config_at(self, point: Point) -> dict[str, Any]:
+        return {**self.config, **dict(point)}
+
+    def split(self, at: Point) -> tuple[Point, Point]:
+        """A term's `at`, as the sweep values and the item labels that it fixes."""
+        swept = tuple(pair for pair in at if pair[0] in self.sweep)
+        return swept, tuple(pair for pair in at if pair[0] not in self.sweep)
+
+    def points_for(self, at: Point) -> tuple[Point, ...]:
+        """The points that a term may mean: one, or several for `select` to choose among."""
+        fixed = set(self.split(at)[0])
+        return tuple(point for point in self.points if fixed.issubset(point))
+
+
+@dataclass(frozen=True)
+class ParityGroup:
+    """Arms that must match, seed by seed. It may hold fewer than two, for its waivers' sake."""
+
+    arms: tuple[str, ...]
+    tolerance: Mapping[str, Fraction] = field(default_factory=dict)
+    """Check to the relative difference allowed."""
+    waive: Mapping[str, str] = field(default_factory=dict)
+    """As written: a check, an alias or `duration`, to its reason."""
+    trace_all: bool = False
+
+    def waiver(self, check: str) -> str | None:
+        """The reason for which `check` is waived, by name or through an alias."""
+        aliases = (alias for alias, checks in WAIVER_ALIASES.items() if check in checks)
+        return next((self.waive[name] for name in (check, *aliases) if name in self.waive), None)
+
+
+@dataclass(frozen=True)
+class Succession:
+    mechanism: str
+    because: str
+
+
+@dataclass(frozen=True)
+class Study:
+    name: str
+    mechanism: str
+    hypothesis: str | None
+    seeds: tuple[int, ...]
+    arms: Mapping[str, Arm]
+    """Steps, then arms, as written."""
+    metrics: Mapping[str, Metric]
+    stages: tuple[Stage, ...]
+    validity: tuple[Gate, ...]
+    diagnostics: tuple[Gate, ...]
+    parity: tuple[ParityGroup, ...]
+    """Never empty: the default group is spelled out."""
+    scope: Mapping[str, Any]
+    """The config keys that close value by value, with this study's values."""
+    succeeds: Succession | None
+    document: Mapping[str, Any]
+    """The study as JSON, includes merged. `study.from_document` makes the same plan from it."""
+    path: Path | None = None
+    root: Path | None = None
+    """The project root. Like `path`, None for a study read out of a verdict."""
+
+    @cached_property
+    def gates(self) -> tuple[Gate, ...]:
+        return tuple(gate for stage in self.stages for gate in stage.gates)
+
+    @cached_property
+    def labels(self) -> frozenset[str]:
+        """The label columns that the study names. With `item`, they identify an item."""
+        named: set[str] = set()
+        for metric in self.metrics.values():
+            named.update(metric.macro, metric.where, [metric.cluster] if metric.cluster else [])
+        for arm in self.arms.values():
+            if arm.select:
+                named.update(arm.select.where, arm.select.by)
+        for gate in (*self.gates, *self.validity, *self.diagnostics):
+            named.update(gate.each, gate.where)
+            for term in terms(gate.claim):
+                named.update(key for key, _ in self.arms[term.arm].split(term.at)[1])
+        return frozenset(named - {"seed", "item"})
+
+    def prerequisites(self, key: TrialKey) -> dict[str, TrialKey]:
+        """The trials whose files `key` reads, by name: its parent first, then its needs."""
+        arm = self.arms[key.arm]
+        others = (self.arms[name] for name in (arm.parent, *arm.needs) if name is not None)
+        return {
+            other.name: TrialKey(other.name, (), key.seed if other.seeds[1:] else other.seeds[0])
+            for other in others
+        }
+
+    def trials_for(self, gates: Iterable[Gate]) -> tuple[TrialKey, ...]:
+        """Every trial that `gates` read, each after its prerequisites."""
+        ordered: dict[TrialKey, None] = {}
+
+        def add(key: TrialKey) -> None:
+            if key not in ordered:
+                for earlier in self.prerequisites(key).values():
+                    add(earlier)
+                ordered[key] = None
+
+        read = dict.fromkeys((term.arm, term.at) for gate in gates for term in terms(gate.claim))
+        for name, at in read:
+            arm = self.arms[name]
+            for point, seed in itertools.product(arm.points_for(at), arm.seeds):
+                add(TrialKey(name, point, seed))
+        return tuple(ordered)
