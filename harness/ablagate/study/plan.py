@@ -149,6 +149,10 @@ class Arm:
         grid = itertools.product(*(self.sweep[key] for key in keys))
         return tuple(tuple(zip(keys, values, strict=True)) for values in grid)
 
+    @property
+    def matched_by_default(self) -> bool:
+        return self.parent is None and self.role in ("treatment", "control")
+
     def config_at(self, point: Point) -> dict[str, Any]:
         return {**self.config, **dict(point)}
 
@@ -213,6 +217,11 @@ class Study:
     def gates(self) -> tuple[Gate, ...]:
         return tuple(gate for stage in self.stages for gate in stage.gates)
 
+    @property
+    def every_gate(self) -> tuple[Gate, ...]:
+        """Gates, validity checks and diagnostics."""
+        return (*self.gates, *self.validity, *self.diagnostics)
+
     @cached_property
     def labels(self) -> frozenset[str]:
         """The label columns that the study names. With `item`, they identify an item."""
@@ -222,7 +231,7 @@ class Study:
         for arm in self.arms.values():
             if arm.select:
                 named.update(arm.select.where, arm.select.by)
-        for gate in (*self.gates, *self.validity, *self.diagnostics):
+        for gate in self.every_gate:
             named.update(gate.each, gate.where)
             for term in terms(gate.claim):
                 named.update(key for key, _ in self.arms[term.arm].split(term.at)[1])

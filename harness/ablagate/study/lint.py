@@ -1,0 +1,91 @@
+"""Rules that a study must meet before it is used. A study read out of a verdict is exempt."""
+
+from collections.abc import Iterator
+
+from ablagate.errors import InputError
+from ablagate.study.contrast import opposed
+from ablagate.study.expression import Name, Term, leanings, walk
+from ablagate.study.plan import Gate, Select, Study, Where
+
+
+def check_comparisons(study: Study) -> None:
+    """Refuse a comparison that escapes parity, or that its own selection flatters."""
+    for gate in study.gates:
+        for one, other in opposed(gate):
+            pair = {one.arm, other.arm}
+            held = len(pair) == 2 and all(study.arms[name].matched_by_default for name in pair)
+            if held and not any(pair <= set(group.arms) for group in study.parity):
+                raise InputError(
+                    f"`{gate.name}` compares `{one.arm}` with `{other.arm}`, "
+                    "which share no parity group.",
+                    at=gate.at,
+                    fix="List both in one group's `arms`, or give one `role: reference`.",
+                )
+        for term, lean in leanings(gate.claim).items():
+            if select := study.arms[term.arm].select:
+                _check_selection(study, gate, term, lean, select)
+
+
+def check_runnable(study: Study) -> None:
+    """Refuse a study that only `judge` could use."""
+    for name in dict.fromkeys(key.arm for key in study.trials_for(study.every_gate)):
+        arm = study.arms[name]
+        if not arm.run and not arm.command:
+            raise InputError(
+                f"`{name}` has nothing to run.",
+                at=arm.at,
+                fix="Set `run: module:function` or `command`. For results that you already have, "
+                "use `ablagate judge`.",
+            )
+    for gate in (*study.gates, *study.validity):
+        seeds = max(len(study.arms[name].seeds) for name in gate.arms)
+        if gate.confidence and gate.over is None and seeds < 2:
+            raise InputError(
+                f"`{gate.name}` asks for confidence, but one seed cannot show how seeds vary.",
+                at=gate.at,
+                fix="List more `seeds`, or add `over: items` to claim these checkpoints only.",
+            )
+
+
+def _check_selection(study: Study, gate: Gate, term: Term, lean: int, select: Select) -> None:
+    """Refuse the overlap that the study itself shows. Judging finds any other in the evidence."""
+    arm = study.arms[term.arm]
+    if {*arm.sweep, *select.by} <= dict(term.at).keys():
+        return
+    if term.name == select.metric and lean == (-1 if select.goal == "max" else 1):
+        return
+    labels = {key: (value,) for key, value in arm.split(term.at)[1]}
+    for chosen_column, chosen_where in _columns(study, select.metric):
+        for column, where in _columns(study, term.name):
+            choosing, gating = (select.where, chosen_where), (gate.where, where, labels)
+            on_items = column == chosen_column or (any(choosing) and any(gating))
+            if on_items and _some_item_meets(*choosing, *gating):
+                raise InputError(
+                    f"`{term.arm}` is selected on items that `{gate.name}` also uses, so the "
+                    "choice would fit their noise and inflate the gate.",
+                    at=gate.at,
+                    fix="Choose on other items: `where: {split: dev}` in `select`, and "
+                    "`where: {split: test}` in the gate. Only the best control, on the gate's own "
+                    "metric, may be chosen on the gate's items.",
+                )
+
+
+def _columns(study: Study, name: str) -> Iterator[tuple[str, Where]]:
+    """The columns that the metric `name` reads, each with the filter that it reads through."""
+    metric = study.metrics.get(name)
+    if metric is None:
+        yield name, {}
+    elif metric.expression:
+        for node in walk(metric.expression):
+            if isinstance(node, Name):
+                yield from _columns(study, node.name)
+    else:
+        yield from ((column, metric.where) for column in metric.ratio or [metric.mean or name])
+
+
+def _some_item_meets(*filters: Where) -> bool:
+    labels = {label for where in filters for label in where}
+    return all(
+        set.intersection(*(set(where[label]) for where in filters if label in where))
+        for label in labels
+    )

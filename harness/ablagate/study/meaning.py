@@ -1,0 +1,141 @@
+"""What a study means, apart from how it is written, and how two meanings differ."""
+
+import json
+from collections.abc import Iterator, Mapping
+from dataclasses import fields, replace
+from fractions import Fraction
+from typing import Any
+
+from ablagate.study.contrast import flattened
+from ablagate.study.expression import Name, terms, walk
+from ablagate.study.plan import Arm, Gate, Metric, Study
+
+Meaning = dict[tuple[str, ...], object]
+"""A key's path to its value, for every value that is set."""
+
+
+def meaning(study: Study) -> Meaning:
+    """Equal for studies that differ only in comments, order, spelling of defaults or timeouts."""
+    found: Meaning = {
+        ("study",): study.name,
+        ("mechanism",): study.mechanism,
+        ("hypothesis",): study.hypothesis,
+        ("scope",): _plain(list(study.scope)),
+        ("stages",): _plain([stage.name for stage in study.stages if stage.name], ordered=True),
+    }
+    if study.succeeds:
+        found["succeeds",] = _plain(vars(study.succeeds))
+    for name, arm in study.arms.items():
+        found |= {("arms", name, *key): value for key, value in _arm(arm)}
+    for name, metric in study.metrics.items():
+        found |= _fields(("metrics", name), metric)
+    for stage in study.stages:
+        for gate in stage.gates:
+            found |= _fields(("gates", gate.name), gate) | {
+                ("gates", gate.name, "stage"): stage.name
+            }
+    for section, gates in (("validity", study.validity), ("diagnostics", study.diagnostics)):
+        for gate in gates:
+            found |= _fields((section, gate.name), gate)
+    groups = sorted(
+        (_plain(group.arms), _plain(vars(group)), i) for i, group in enumerate(study.parity)
+    )
+    for number, (arms, _, index) in enumerate(groups):
+        group, path = (
+            study.parity[index],
+            ("parity", str(number + 1)) if groups[1:] else ("parity",),
+        )
+        found[*path, "arms"] = arms
+        found[*path, "trace"] = "all" if group.trace_all else None
+        found |= {
+            (*path, "waive", check): " ".join(why.split()) for check, why in group.waive.items()
+        }
+        found |= {(*path, "tolerance", check): _plain(t) for check, t in group.tolerance.items()}
+    return {path: value for path, value in found.items() if value not in (None, "")}
+
+
+def deciding(study: Study) -> Study:
+    """`study` without its diagnostics, and the metrics and unmatched arms that only they read."""
+    gates = (*study.gates, *study.validity)
+    needed = {key.arm for key in study.trials_for(gates)}
+    needed |= {name for group in study.parity for name in group.arms}
+    arms = {name: arm for name, arm in study.arms.items() if name in needed}
+    names = [term.name for gate in gates for term in terms(gate.claim)]
+    names += [arm.select.metric for arm in arms.values() if arm.select]
+    for name in names:
+        if name in study.metrics and (expression := study.metrics[name].expression):
+            names += [node.name for node in walk(expression) if isinstance(node, Name)]
+    metrics = {name: metric for name, metric in study.metrics.items() if name in names}
+    return replace(study, arms=arms, metrics=metrics, diagnostics=())
+
+
+def changes(before: Study, after: Study) -> tuple[str, ...]:
+    """One line for each value that differs. A change made to every arm is one line."""
+    old, new = meaning(before), meaning(after)
+    grouped: dict[tuple[tuple[str, ...], str], list[str]] = {}
+    for path in _differing(old, new):
+        change = f"{old.get(path, 'unset')} -> {new.get(path, 'unset')}"
+        arm, rest = ([path[1]], path[2:]) if path[0] == "arms" else ([], path)
+        grouped.setdefault((rest, change), []).extend(arm)
+    lines = []
+    for (path, change), arms in grouped.items():
+        whose = f" of {', '.join(arms)}" if arms and set(arms) != after.arms.keys() else ""
+        lines.append(f"{'.'.join(path)}{whose}: {change}")
+    return tuple(lines)
+
+
+def moves_goalposts(before: Study, after: Study) -> bool:
+    """Whether a change touches what decides: gates, validity, their metrics, selection or seeds."""
+    old, new = meaning(deciding(before)), meaning(deciding(after))
+    return any(
+        path[0] in ("gates", "stages", "validity", "metrics")
+        or (path[0] == "arms" and path[2] in ("seeds", "select"))
+        for path in _differing(old, new)
+    )
+
+
+def _differing(old: Meaning, new: Meaning) -> list[tuple[str, ...]]:
+    return [path for path in old | new if old.get(path) != new.get(path)]
+
+
+def _arm(arm: Arm) -> Iterator[tuple[tuple[str, ...], object]]:
+    for key in ("seeds", "role", "run", "needs", "inputs"):
+        yield (key,), _plain(getattr(arm, key))
+    yield ("from",), arm.parent
+    yield ("command",), _plain(arm.command, ordered=True)
+    yield ("results",), _plain(arm.results and vars(arm.results))
+    yield ("select",), _plain(arm.select and vars(arm.select))
+    yield ("resources", "cpus"), str(arm.resources.cpus)
+    yield ("resources", "gpus"), str(arm.resources.gpus)
+    for key, value in flattened(arm.config):
+        yield ("config", key), json.dumps(value, sort_keys=True, ensure_ascii=False)
+    for key, values in arm.sweep.items():
+        yield ("sweep", key), _plain(values, ordered=True)
+
+
+def _fields(path: tuple[str, ...], item: Gate | Metric) -> Meaning:
+    found: Meaning = {}
+    for field in fields(item):
+        value = getattr(item, field.name)
+        if field.name in ("claim", "expression"):
+            found[path] = value
+        elif field.name not in ("name", "at"):
+            found[*path, field.name] = _plain(value, ordered=field.name == "ratio")
+    return found
+
+
+def _plain(value: Any, ordered: bool = False) -> str:
+    """`value` as text that ignores the order of keys and, unless `ordered`, of lists."""
+    match value:
+        case None:
+            return ""
+        case Fraction():
+            return f"{float(value * 100):.15g}%"
+        case Mapping():
+            pairs = sorted(f"{key}: {text}" for key in value if (text := _plain(value[key])))
+            return f"{{{', '.join(pairs)}}}" if pairs else ""
+        case tuple() | list():
+            parts = [json.dumps(each, ensure_ascii=False) for each in value]
+            parts = parts if ordered else sorted(parts, key=lambda part: (len(part), part))
+            return f"[{', '.join(parts)}]" if parts else ""
+    return str(value)
