@@ -58,6 +58,8 @@ class Provenance:
     """What this mechanism succeeds, nearest first."""
     twins: tuple[Relative, ...] = ()
     """Mechanisms under other names that had already tried this code and contrast."""
+    siblings: tuple[Relative, ...] = ()
+    """Tries at other values of a registered scope, named as `mechanism (dataset=a)`."""
     scope: dict[str, Any] = field(default_factory=dict)
     code: dict[str, str] = field(default_factory=dict)
     environment: dict[str, str] = field(default_factory=dict)

@@ -1,0 +1,1 @@
+"""Sign, store and verify; the closure rules."""

@@ -1,0 +1,73 @@
+"""One mechanism's entries, each naming the digest of the one before.
+
+A signed head names the last entry. It is written after the entry, so a crash can leave it behind,
+but never ahead: an entry that the head names and the folder lacks was removed.
+"""
+
+import os
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from ablagate.ledger.entry import FORK, Entry, damaged, envelope_name, read_entry
+from ablagate.ledger.records import Head, Record
+from ablagate.ledger.signers import TrustedSigners
+
+HEAD = envelope_name(Head.kind)
+ENTRY_FOLDER = re.compile(r"(\d{4,})-(registration|attempt|verdict|reopening|diagnosis)", re.ASCII)
+
+
+@dataclass(frozen=True)
+class Chain:
+    mechanism: str
+    entries: tuple[Entry[Record], ...] = ()
+
+    def next_name(self, kind: str) -> str:
+        return f"{len(self.entries) + 1:04}-{kind}"
+
+    @property
+    def tip(self) -> str | None:
+        return self.entries[-1].digest if self.entries else None
+
+
+def read_chain(folder: Path, mechanism: str, signers: TrustedSigners) -> Chain:
+    """The verified statements in `folder`. Raises VerificationError, naming the file."""
+    head = read_entry(folder / HEAD, signers)  # before the listing, which a writer may extend
+    _check_mechanism(head, mechanism)
+    chain = Chain(mechanism)
+    for number, name, kind in _numbered(folder):
+        if number <= len(chain.entries):
+            raise damaged(folder / name, f"It forks from {chain.entries[-1].folder.name}.", FORK)
+        if name != chain.next_name(kind):
+            missing = folder / chain.next_name("*")
+            raise damaged(missing, f"This entry is missing: {name} comes next.")
+        entry = read_entry(folder / name / envelope_name(kind), signers)
+        _check_mechanism(entry, mechanism)
+        if entry.record.previous != chain.tip:
+            message = "It does not follow the entry before it: one was moved, replaced or merged."
+            raise damaged(entry.path, message, f"Restore it from version control. Or else: {FORK}")
+        chain = Chain(mechanism, (*chain.entries, entry))
+    if isinstance(head.record, Head) and head.record.last:
+        digests = {entry.folder.name: entry.digest for entry in chain.entries}
+        if digests.get(head.record.last) != head.record.previous:
+            message = f"This entry was removed or replaced: {HEAD} names it."
+            raise damaged(folder / head.record.last, message)
+    return chain
+
+
+def _numbered(folder: Path) -> list[tuple[int, str, str]]:
+    """The entry folders, in order. Other folders belong to mechanisms named under this one."""
+    found = []
+    with os.scandir(folder) as children:
+        for child in children:
+            is_folder = child.is_dir(follow_symlinks=False)
+            if is_folder and (match := ENTRY_FOLDER.fullmatch(child.name)):
+                found.append((int(match[1]), child.name, match[2]))
+            elif not is_folder and child.name != HEAD and not child.name.startswith("."):
+                raise damaged(Path(child.path), "It is no part of the ledger.", "Remove it.")
+    return sorted(found)
+
+
+def _check_mechanism(entry: Entry[Record], mechanism: str) -> None:
+    if entry.record.mechanism != mechanism:
+        raise damaged(entry.path, f"It belongs to `{entry.record.mechanism}`, not `{mechanism}`.")
