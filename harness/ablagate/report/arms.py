@@ -1,0 +1,122 @@
+"""The ablation table: each arm on each metric, overall and by cohort."""
+
+from collections.abc import Iterator, Sequence
+
+from ablagate.judging.verdict import ArmResult, Selection, Verdict
+from ablagate.report.axis import Estimate
+from ablagate.report.claims import directions
+from ablagate.report.figures import Unit
+from ablagate.report.model import Block, Grid, Prose, Room, Section
+from ablagate.report.words import counted, group_name, grouped, labelled, left_out, listed
+
+_TABLES_BY_COHORT = 4
+
+
+def arms_section(verdict: Verdict, room: Room) -> Section:
+    return Section("Arms", tuple(_blocks(verdict, room)))
+
+
+def _blocks(verdict: Verdict, room: Room) -> Iterator[Block]:
+    metrics = grouped(verdict.arms, _metric)
+    yield from _overall(verdict.arms, metrics, room)
+    by_cohort = [results for results in metrics if any(result.cohorts for result in results)]
+    for results in by_cohort[:_TABLES_BY_COHORT]:
+        yield from _cohorts([result for result in results if result.cohorts], room)
+    yield from _cut(len(by_cohort), _TABLES_BY_COHORT, "table")
+    better = directions(verdict)
+    sentences = [
+        *(text for results in metrics for text in _ahead(results, better.get(results[0].metric))),
+        *(_choice(selection, verdict.arms) for selection in verdict.selections),
+    ]
+    yield from map(Prose, sentences[: room.entries])
+    yield from _cut(len(sentences), room.entries, "note")
+
+
+def _overall(
+    results: Sequence[ArmResult], metrics: list[list[ArmResult]], room: Room
+) -> Iterator[Block]:
+    arms = list(dict.fromkeys(map(_arm, results)))
+    columns = [{_arm(result): _cell(result) for result in metric} for metric in metrics]
+    rows = tuple(
+        (arm, *(column.get(arm, "") for column in columns)) for arm in arms[: room.entries]
+    )
+    if rows:
+        grid = Grid(("arm", *(_metric(metric[0]) for metric in metrics)), rows)
+        yield grid.columns(range(1, 1 + min(len(metrics), room.columns)))
+    yield from _cut(len(arms), room.entries, "arm")
+    yield from _cut(len(metrics), room.columns, "metric")
+
+
+def _cohorts(results: Sequence[ArmResult], room: Room) -> Iterator[Block]:
+    shown = results[: room.columns]
+    columns = [
+        {tuple(cohort.group.items()): cohort.value for cohort in result.cohorts} for result in shown
+    ]
+    cohorts = list(dict.fromkeys(cohort for column in columns for cohort in column))
+    rows = tuple(
+        (
+            group_name(dict(cohort)),
+            *(
+                _figure(column.get(cohort), result.percent)
+                for column, result in zip(columns, shown, strict=True)
+            ),
+        )
+        for cohort in cohorts[: room.entries]
+    )
+    labels = listed(key for key, _ in cohorts[0])
+    header = ("cohort", *(result.arm for result in shown))
+    yield Grid(header, rows, f"{_metric(results[0])} by {labels}")
+    yield from _cut(len(cohorts), room.entries, "cohort")
+    yield from _cut(len(results), room.columns, "arm")
+
+
+def _ahead(results: Sequence[ArmResult], direction: int | None) -> Iterator[str]:
+    """A sentence for each reference that does better on one metric than every treatment."""
+    if direction is None:
+        return
+    scored = [(result.value, result) for result in results if result.value is not None]
+    treatments = [pair for pair in scored if pair[1].role == "treatment"]
+    if not treatments:
+        return
+    best, leader = max(treatments, key=lambda pair: direction * pair[0])
+    unit = Unit(leader.percent)
+    for value, result in scored:
+        if result.role == "reference" and direction * value > direction * best:
+            yield (
+                f"The reference {result.arm} has {'higher' if direction > 0 else 'lower'} "
+                f"{_metric(result)} than any treatment: {unit.shown(Estimate(value), [best])[0]} "
+                f"against {unit.shown(Estimate(best), [value])[0]} for {leader.arm}."
+            )
+
+
+def _choice(selection: Selection, results: Sequence[ArmResult]) -> str:
+    percent = any(result.percent for result in results if result.metric == selection.metric)
+    return (
+        f"For {selection.arm}, {labelled(selection.chosen)} was selected from "
+        f"{counted(selection.candidates, 'candidate')}, "
+        f"with {selection.metric} {_figure(selection.value, percent)}."
+    )
+
+
+def _arm(result: ArmResult) -> str:
+    return result.arm if result.role == "treatment" else f"{result.arm} ({result.role})"
+
+
+def _metric(result: ArmResult) -> str:
+    return f"{result.metric} ({labelled(result.where)})" if result.where else result.metric
+
+
+def _cell(result: ArmResult) -> str:
+    if result.value is None:
+        return ""
+    estimate = Estimate(result.value, result.low, result.high)
+    return " ".join(Unit(result.percent).shown(estimate)).rstrip()
+
+
+def _figure(value: float | None, percent: bool) -> str:
+    return "" if value is None else Unit(percent).shown(Estimate(value))[0]
+
+
+def _cut(total: int, most: int, noun: str) -> Iterator[Block]:
+    if more := left_out(total, most, noun):
+        yield Prose(more, quiet=True)

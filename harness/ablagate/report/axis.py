@@ -1,0 +1,109 @@
+"""Where the marks of a forest plot go, for a picture or for a line of characters.
+
+Each gate has its own scale, with its threshold in the middle. Rounding to a character never moves
+a mark onto or across a threshold: only an exact tie is drawn on one.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+CELLS = 21
+
+
+class Estimate(NamedTuple):
+    value: float
+    low: float | None = None
+    high: float | None = None
+
+
+class Glyphs(NamedTuple):
+    blank: str
+    passing: str
+    threshold: str
+    bounds: str
+    crossing: str
+    estimate: str
+
+    @property
+    def key(self) -> str:
+        return f"{self.threshold} threshold, {self.passing * 3} passes"
+
+
+UNICODE = Glyphs(" ", "·", "│", "─", "┼", "●")
+ASCII = Glyphs(" ", ".", "|", "-", "+", "o")
+
+
+@dataclass(frozen=True)
+class Axis:
+    centre: float
+    reach: float
+    """From the centre to either end."""
+    lines: tuple[float, ...]
+    """The threshold, the edges of a band, or the zero of a bare difference."""
+    passing: tuple[float, float] | None
+    """The values that pass. An end may be infinite."""
+
+    @classmethod
+    def around(
+        cls,
+        estimates: Sequence[Estimate],
+        lines: tuple[float, ...],
+        passing: tuple[float, float] | None,
+    ) -> Axis:
+        marks = [mark for estimate in estimates for mark in estimate if mark is not None]
+        anchors = lines or marks
+        centre = min(anchors) / 2 + max(anchors) / 2
+        reach = max(
+            [1.1 * abs(mark - centre) for mark in marks]
+            + [1.5 * abs(line - centre) for line in lines]
+        )
+        return cls(centre, min(reach, 1e308) or 1.0, lines, passing)
+
+    def position(self, value: float) -> float:
+        """From 0 at the left end to 1 at the right."""
+        return min(max((value - self.centre) / self.reach / 2 + 0.5, 0.0), 1.0)
+
+    def extent(self, estimate: Estimate) -> tuple[float, float] | None:
+        """The values that the bounds span, if there are any."""
+        if estimate.low is None and estimate.high is None:
+            return None
+        return (
+            estimate.value if estimate.low is None else estimate.low,
+            estimate.value if estimate.high is None else estimate.high,
+        )
+
+    def strip(self, estimate: Estimate, glyphs: Glyphs) -> str:
+        """The plot of one estimate, `CELLS` characters wide."""
+        cells = [glyphs.blank] * CELLS
+        for span, glyph in ((self.passing, glyphs.passing), (self.extent(estimate), glyphs.bounds)):
+            if span is not None:
+                first, last = map(self._cell, span)
+                cells[first : last + 1] = glyph * (last + 1 - first)
+        for cell in set(map(self._line_cell, self.lines)):
+            cells[cell] = glyphs.crossing if cells[cell] == glyphs.bounds else glyphs.threshold
+        cells[self._cell(estimate.value)] = glyphs.estimate
+        return "".join(cells)
+
+    def _nearest_cell(self, value: float) -> int:
+        return round(self.position(value) * (CELLS - 1))
+
+    def _line_cell(self, line: float) -> int:
+        """The edges of a band keep a cell between them, however narrow it is."""
+        cell, middle = self._nearest_cell(line), CELLS // 2
+        if line < max(self.lines):
+            return min(cell, middle - 1)
+        return max(cell, middle + 1) if line > min(self.lines) else cell
+
+    def _cell(self, value: float) -> int:
+        cell = self._nearest_cell(value)
+        for line in self.lines:
+            if value == line:
+                return self._line_cell(line)
+            if value < line:
+                cell = min(cell, self._line_cell(line) - 1)
+            else:
+                cell = max(cell, self._line_cell(line) + 1)
+        return cell

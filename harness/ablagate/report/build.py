@@ -1,0 +1,81 @@
+"""From a verdict to its report.
+
+A void report holds no gate value, arm result or diagnostic. No report holds the verdict's path,
+since `report.md` is signed and must read the same wherever the ledger lies.
+"""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from ablagate.judging.verdict import Verdict
+from ablagate.report import summary
+from ablagate.report.arms import arms_section
+from ablagate.report.caveats import caveats
+from ablagate.report.gates import forest_section
+from ablagate.report.history import history_section
+from ablagate.report.model import Entries, Entry, Prose, Report, Room, Section
+from ablagate.report.parity import parity_section
+from ablagate.report.words import grouped, left_out, listed, one_line
+
+ANY_STUDY = "STUDY"
+
+
+def build(verdict: Verdict, room: Room, study: str = ANY_STUDY) -> Report:
+    """`study` stands for the study's file in the commands that the report suggests."""
+    mechanism = [verdict.mechanism] if verdict.mechanism != verdict.study else []
+    hypothesis = one_line(verdict.hypothesis or "")
+    return Report(
+        outcome=summary.outcome_word(verdict),
+        study=verdict.study,
+        subject=", ".join([*mechanism, *summary.labels(verdict)]),
+        why=(
+            *([Prose(f"Hypothesis: {hypothesis}", quiet=True)] if hypothesis else []),
+            *summary.why(verdict),
+        ),
+        next=tuple(summary.next_steps(verdict, study)),
+        sections=tuple(section for section in _sections(verdict, room) if section.blocks),
+    )
+
+
+def _sections(verdict: Verdict, room: Room) -> Iterator[Section]:
+    history = verdict.provenance
+    if verdict.outcome != "void" and verdict.source != "preflight":
+        yield replace(forest_section("Gates", verdict.gates, room), keyed=True)
+        yield _stages(verdict, room)
+        yield arms_section(verdict, room)
+        if verdict.diagnostics:
+            added_later = history.added_later if history else ()
+            title = "Diagnostics, which decide nothing"
+            yield forest_section(title, verdict.diagnostics, room, added_later)
+    yield parity_section(verdict.parity, room)
+    yield from _validity(verdict, room)
+    if history:
+        yield history_section(history, verdict.method, room)
+    if sentences := tuple(map(Entry, caveats(verdict))):
+        yield Section("What this does not show", (Entries(sentences),))
+
+
+def _stages(verdict: Verdict, room: Room) -> Section:
+    entries = [
+        Entry(
+            listed(gate.name for gate in verdict.gates if gate.stage == stage.name),
+            stage.status,
+            stage.name,
+        )
+        for stage in verdict.stages[: room.entries]
+    ]
+    if more := left_out(len(verdict.stages), len(entries), "stage"):
+        entries.append(Entry(more))
+    return Section("Stages", (Entries(tuple(entries)),) if entries else ())
+
+
+def _validity(verdict: Verdict, room: Room) -> Iterator[Section]:
+    checks = verdict.validity
+    if room.folded and all(check.status in ("pass", "skipped") for check in checks):
+        entries = tuple(
+            Entry(listed(check.name for check in same), same[0].status or "")
+            for same in grouped(checks, lambda check: check.status)
+        )
+        yield Section("Validity", (Entries(entries),) if entries else ())
+    elif checks:
+        yield forest_section("Validity", checks, room)

@@ -1,0 +1,42 @@
+"""What a verdict does not show."""
+
+from collections.abc import Iterator
+
+from ablagate.judging.verdict import Verdict
+from ablagate.report.words import counted, listed
+from ablagate.study.plan import CHECKS
+
+CHECKPOINTS_ONLY = "these checkpoints only"
+
+
+def caveats(verdict: Verdict) -> Iterator[str]:
+    """A void or a preflight claims nothing, so it has none."""
+    if verdict.outcome == "void" or verdict.source == "preflight":
+        return
+    if verdict.source == "table":
+        yield "The gates may have been set after the results, and the arms may differ in any way."
+    elif verdict.unmatched:
+        yield "Unmatched: no gate compares two arms that were held to parity."
+    if len(verdict.seeds) == 1:
+        yield "One seed: seed variance is unmeasured, and another seed may decide otherwise."
+    if gates := [gate.name for gate in verdict.gates if CHECKPOINTS_ONLY in gate.notes]:
+        yield f"The bounds of {listed(gates)} hold for {CHECKPOINTS_ONLY}, not for new seeds."
+    if checks := [row.check for row in verdict.parity if row.status == "waived"]:
+        yield f"Parity of {listed(checks, len(CHECKS))} was waived, and may explain a difference."
+    references = (result.arm for result in verdict.arms if result.role == "reference")
+    if names := listed(references):
+        yield f"References ({names}) are unmatched: they share only the items."
+    if stages := [stage.name for stage in verdict.stages if stage.status == "skipped"]:
+        yield f"Skipped stages ({listed(stages)}) were not tested."
+    if (history := verdict.provenance) is None:
+        return
+    if any(amendment.moves_goalposts for amendment in history.amendments):
+        yield "Gates, metrics or seeds were changed after trials had started."
+    if history.predating:
+        yield (
+            f"{history.predating:,} of {counted(history.trials, 'trial')} had finished before "
+            "registration, so some results could have been known."
+        )
+    if history.twins:
+        twins = listed(twin.mechanism for twin in history.twins)
+        yield f"This was not a first look: {twins} had tried the same code and contrast."

@@ -1,0 +1,142 @@
+"""Gates, validity checks and diagnostics, as forest plots and as sentences."""
+
+import math
+from collections import Counter
+from collections.abc import Sequence
+
+from ablagate.judging.verdict import GateResult, GroupResult
+from ablagate.report.axis import Axis, Estimate
+from ablagate.report.claims import unit_of
+from ablagate.report.figures import Unit
+from ablagate.report.model import Block, Forest, Plot, Prose, Room, Row, Section
+from ablagate.report.words import counted, foremost, group_name, labelled, left_out, listed
+
+WITHIN_NOISE = "within noise: the bounds lie on both sides of the threshold"
+
+_FEWEST_GROUPS = 3
+_GATES_IN_FULL = 6
+"""More gates with groups than this share the room that so many would have."""
+_URGENCY = {"miss": 0, "inconclusive": 1, "pass": 2, None: 2, "skipped": 3}
+
+
+def account(gate: GateResult) -> str:
+    """One sentence on how a gate or validity check came out."""
+    if gate.status == "skipped":
+        return f"{gate.name} was skipped."
+    if gate.value is None:
+        return f"{gate.name} has no value{''.join(f'; {note}' for note in gate.notes)}."
+    unit = unit_of(gate)
+    estimate = Estimate(gate.value, gate.low, gate.high)
+    value, bounds = unit.shown(estimate, _thresholds(gate))
+    needs = _requirement(gate, unit, estimate)
+    if gate.decided_by == "bounds":
+        value, needs = f"{value} {bounds}".rstrip(), f"{needs} at {_level(gate.level)} confidence"
+    noise = " (within noise)" if gate.within_noise else ""
+    if not gate.groups:
+        return f"{gate.name} is {value} and needs {needs}{noise}."
+    return (
+        f"{gate.name} {_tally(gate)}; "
+        f"at {labelled(gate.group or {})} it is {value} and needs {needs}{noise}."
+    )
+
+
+def forest_section(
+    title: str, gates: Sequence[GateResult], room: Room, added_later: Sequence[str] = ()
+) -> Section:
+    shown = foremost(gates, room.entries, lambda gate: _URGENCY[gate.status])
+    sharing = max(_GATES_IN_FULL, sum(bool(gate.groups) for gate in shown))
+    most = max(_FEWEST_GROUPS, room.groups * _GATES_IN_FULL // sharing)
+    usual = Counter(filter(None, map(_meaning_of_bounds, shown))).most_common(1)
+    legend = usual[0][0] if usual else ""
+    plots = (_plot(gate, most, legend, gate.name in added_later) for gate in shown)
+    blocks: list[Block] = [Forest(tuple(plots))]
+    if more := left_out(len(gates), len(shown), "row"):
+        blocks.append(Prose(more, quiet=True))
+    return Section(title, tuple(blocks), legend)
+
+
+def _plot(gate: GateResult, most: int, legend: str, added_later: bool) -> Plot:
+    unit, thresholds = unit_of(gate), _thresholds(gate)
+    groups = foremost(gate.groups, most, lambda group: _urgency(group, gate))
+    rows = []
+    for group in groups or [GroupResult({}, None, gate.value, gate.low, gate.high)]:
+        if group.value is not None:
+            estimate = Estimate(group.value, group.low, group.high)
+            value, bounds = unit.shown(estimate, thresholds)
+            rows.append(Row(estimate, value, bounds, group_name(group.group), group.status or ""))
+    lines = thresholds or ((0.0,) if unit.difference else ())
+    drawn = len(rows) > 1 or (rows and lines)
+    meaning = _meaning_of_bounds(gate)
+    notes = (
+        _tally(gate) if gate.groups and gate.status else "",
+        left_out(len(gate.groups), len(groups), "group"),
+        f"no value for {listed(missing)}" if (missing := _without_value(groups)) else "",
+        f"decided on its bounds, at {_level(gate.level)} confidence"
+        if gate.decided_by == "bounds" and rows
+        else "",
+        WITHIN_NOISE if gate.within_noise else "",
+        meaning if meaning != legend else "",
+        "added after the verdict" if added_later else "",
+        *gate.notes,
+    )
+    return Plot(
+        name=gate.name,
+        status=gate.status or "",
+        claim=_claim(gate),
+        rows=tuple(rows),
+        axis=Axis.around([row.estimate for row in rows], lines, _passing(gate)) if drawn else None,
+        notes=tuple(filter(None, notes)),
+    )
+
+
+def _claim(gate: GateResult) -> str:
+    each = f", each {listed(gate.groups[0].group)}" if gate.groups else ""
+    return f"{gate.require}{each}"
+
+
+def _without_value(groups: Sequence[GroupResult]) -> list[str]:
+    return [group_name(group.group) for group in groups if group.value is None]
+
+
+def _urgency(group: GroupResult, gate: GateResult) -> int:
+    return -1 if group.group == gate.group else _URGENCY[group.status]
+
+
+def _tally(gate: GateResult) -> str:
+    statuses = Counter(group.status for group in gate.groups)
+    undecided = f", {statuses['inconclusive']:,} undecided" if statuses["inconclusive"] else ""
+    needed = "all" if gate.at_least is None else f"{gate.at_least:,}"
+    return (
+        f"holds in {statuses['pass']:,} of {counted(len(gate.groups), 'group')}"
+        f"{undecided} ({needed} needed)"
+    )
+
+
+def _thresholds(gate: GateResult) -> tuple[float, ...]:
+    return tuple(gate.band or (() if gate.threshold is None else (gate.threshold,)))
+
+
+def _passing(gate: GateResult) -> tuple[float, float] | None:
+    if gate.band is not None:
+        return min(gate.band), max(gate.band)
+    if gate.threshold is None or gate.comparison in (None, "=="):
+        return None
+    above = gate.comparison in (">", ">=")
+    return (gate.threshold, math.inf) if above else (-math.inf, gate.threshold)
+
+
+def _requirement(gate: GateResult, unit: Unit, estimate: Estimate) -> str:
+    """For a band, the edge that decides."""
+    assert gate.threshold is not None
+    return f"{gate.comparison} {unit.threshold(gate.threshold, estimate)}"
+
+
+def _meaning_of_bounds(gate: GateResult) -> str:
+    if gate.low is None and gate.high is None:
+        return ""
+    over = f" over {listed(gate.covers)}" if gate.covers else ""
+    return f"one-sided {_level(gate.level)} bounds{over}"
+
+
+def _level(level: float) -> str:
+    return Unit(percent=True).threshold(level, [1.0])

@@ -1,0 +1,75 @@
+"""What the ledger knows of a verdict: registration, attempts, amendments, lineage and trials."""
+
+from collections.abc import Iterator, Sequence
+
+from ablagate.judging.provenance import Amendment, Attempt, Provenance, Relative
+from ablagate.report.model import Entries, Entry, Room, Section
+from ablagate.report.words import counted, labelled, left_out, listed, moment, one_line
+
+
+def history_section(history: Provenance, method: str, room: Room) -> Section:
+    return Section("History", (Entries(tuple(_entries(history, method, room))),))
+
+
+def _entries(history: Provenance, method: str, room: Room) -> Iterator[Entry]:
+    trials = f"; {_trials(history)}" if history.trials else ""
+    yield Entry(
+        f"{moment(history.registered)}; decided {moment(history.decided)}{trials}", "registered"
+    )
+    if history.scope:
+        yield Entry(labelled(history.scope), "scope")
+    attempts = [_attempt(number, one) for number, one in enumerate(history.attempts, 1)]
+    kinds = {
+        "ancestor": [_relative(one, "succeeds") for one in history.lineage],
+        "twin": [_relative(one, "twin", "same code and contrast") for one in history.twins],
+        "reopening": [
+            Entry(f"{moment(one.time)}, because: {one_line(one.because)}", "reopened")
+            for one in history.reopenings
+        ],
+        "amendment": [_amendment(one, room) for one in history.amendments],
+        "attempt": attempts if len(attempts) > 1 else [],
+    }
+    for noun, entries in kinds.items():
+        yield from entries[: room.groups]
+        if more := left_out(len(entries), room.groups, noun):
+            yield Entry(more)
+    if history.retried:
+        yield Entry(f"after a lost worker: {listed(history.retried, room.groups)}", "retried")
+    if not room.folded:
+        versions = [f"{name} {version}" for name, version in history.environment.items()]
+        details: dict[str, Sequence[str]] = {
+            "reused": history.reused,
+            "code": list(history.code),
+            "environment": versions,
+            "method": [method] if method else [],
+        }
+        yield from (Entry(listed(names, 30), kind) for kind, names in details.items() if names)
+    if history.signer:
+        yield Entry(history.signer, "signed")
+
+
+def _trials(history: Provenance) -> str:
+    reused = f", {len(history.reused):,} reused" if history.reused else ""
+    return f"{counted(history.trials, 'trial')}{reused}"
+
+
+def _attempt(number: int, attempt: Attempt) -> Entry:
+    changed = f", after changes to {listed(attempt.changed, 5)}" if attempt.changed else ""
+    return Entry(f"{moment(attempt.started)}{changed}: {attempt.ended}", f"attempt {number}")
+
+
+def _amendment(amendment: Amendment, room: Room) -> Entry:
+    changes = amendment.changes[: room.groups]
+    more = left_out(len(amendment.changes), len(changes), "change")
+    return Entry(
+        f"{moment(amendment.time)}, because: {one_line(amendment.because)}",
+        "amended",
+        notes=tuple(filter(None, (*changes, more))),
+    )
+
+
+def _relative(relative: Relative, kind: str, *facts: str) -> Entry:
+    attempts = counted(relative.attempts, "attempt") if relative.attempts else ""
+    state = ", ".join(filter(None, (*facts, relative.state, attempts)))
+    because = f", because: {one_line(relative.because)}" if relative.because else ""
+    return Entry(f"{relative.mechanism} ({state}){because}", kind)

@@ -1,0 +1,143 @@
+"""The report model: everything that a report says, in no particular format.
+
+Every string here is plain text and may come from a stranger, so a renderer escapes all of them.
+A renderer lays blocks out; it writes no sentence of its own and formats no number.
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Literal
+
+from ablagate.report.axis import Axis, Estimate
+
+Tone = Literal["good", "bad", "unsure", "quiet"]
+
+_TONES: dict[Tone, tuple[str, ...]] = {
+    "good": ("advance", "pass", "match", "parity holds", "identical"),
+    "bad": ("close", "miss", "mismatch", "regressed", "fail", "failed", "different"),
+    "unsure": ("inconclusive", "void", "waived", "unobserved", "amended", "reopened", "retried"),
+}
+
+
+def tone(status: str) -> Tone:
+    """How a status word is coloured. The word is always printed too."""
+    return next((name for name, words in _TONES.items() if status in words), "quiet")
+
+
+@dataclass(frozen=True)
+class Room:
+    """How much a medium shows. Whatever is left out is counted in its place."""
+
+    entries: int
+    """Of a list, a forest or a table's rows."""
+    groups: int
+    """Of one gate."""
+    columns: int
+    folded: bool
+    """Whether checks that held are only named."""
+
+
+SCREEN = Room(entries=30, groups=10, columns=12, folded=True)
+PAGE = Room(entries=200, groups=100, columns=24, folded=False)
+
+
+@dataclass(frozen=True)
+class Prose:
+    text: str
+    quiet: bool = False
+
+
+@dataclass(frozen=True)
+class Paste:
+    """A command or a line of YAML. It is never wrapped or shortened."""
+
+    text: str
+
+
+@dataclass(frozen=True)
+class Entry:
+    text: str
+    status: str = ""
+    label: str = ""
+    notes: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Entries:
+    entries: tuple[Entry, ...]
+
+
+@dataclass(frozen=True)
+class Row:
+    """One line of a forest plot: a gate's only estimate, or one of its groups."""
+
+    estimate: Estimate
+    value: str
+    bounds: str
+    group: str = ""
+    status: str = ""
+
+
+@dataclass(frozen=True)
+class Plot:
+    name: str
+    status: str
+    claim: str
+    rows: tuple[Row, ...]
+    axis: Axis | None
+    """None where there is nothing to set the estimate against."""
+    notes: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Forest:
+    plots: tuple[Plot, ...]
+
+
+@dataclass(frozen=True)
+class Grid:
+    """A table whose first column names the rows. An empty cell was not measured."""
+
+    header: tuple[str, ...]
+    rows: tuple[tuple[str, ...], ...]
+    caption: str = ""
+
+    def split(self, measure: Callable[[str], int], line: int) -> Iterator["Grid"]:
+        """As several tables, each as wide as `line` allows, with the first column repeated."""
+        widths = [max(map(measure, column)) for column in zip(self.header, *self.rows, strict=True)]
+        start = 1
+        for stop in range(2, len(widths) + 1):
+            if stop == len(widths) or widths[0] + sum(widths[start : stop + 1]) > line:
+                yield self.columns(range(start, stop))
+                start = stop
+
+    def columns(self, chosen: range) -> "Grid":
+        """The first column and the `chosen` ones, less the rows that are empty in them."""
+        header, *rows = ((row[0], *(row[i] for i in chosen)) for row in (self.header, *self.rows))
+        return Grid(header, tuple(row for row in rows if any(row[1:])), self.caption)
+
+
+Block = Prose | Paste | Entries | Forest | Grid
+
+
+@dataclass(frozen=True)
+class Section:
+    title: str
+    blocks: tuple[Block, ...]
+    legend: str = ""
+    keyed: bool = False
+    """Whether the key to the forest plots, which depends on the medium, goes here."""
+
+    def legend_with(self, key: str) -> str:
+        return "; ".join(filter(None, (key if self.keyed else "", self.legend)))
+
+
+@dataclass(frozen=True)
+class Report:
+    outcome: str
+    study: str
+    subject: str
+    """The mechanism, if it is not named as the study is, and labels such as `amended`."""
+    why: tuple[Block, ...]
+    next: tuple[Block, ...]
+    sections: tuple[Section, ...]

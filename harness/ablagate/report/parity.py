@@ -1,0 +1,58 @@
+"""What was measured of the arms' parity: failures first, then waivers, then what held."""
+
+from collections.abc import Iterator, Sequence
+
+from ablagate.judging.verdict import ParityResult
+from ablagate.report.model import Entries, Entry, Room, Section
+from ablagate.report.words import grouped, left_out, listed, one_line
+from ablagate.study.plan import CHECKS
+
+_ORDER = ("mismatch", "unobserved", "waived", "match", "absent")
+
+
+def parity_section(rows: Sequence[ParityResult], room: Room) -> Section:
+    if not rows:
+        return Section("Parity", ())
+    rows = sorted(rows, key=lambda row: _ORDER.index(row.status))
+    folded = [row for row in rows if room.folded and row.status in ("match", "absent")]
+    spelled = rows[: len(rows) - len(folded)]
+    usual = max(grouped(rows, lambda row: row.arms), key=len)[0].arms
+    entries = list(_spelled_out(spelled, usual))
+    shown = entries[: room.entries]
+    if more := left_out(len(entries), len(shown), "check"):
+        shown.append(Entry(more))
+    shown += _folded(folded, rows)
+    sampled = grouped((row for row in rows if row.coverage), lambda row: row.coverage)
+    shown += (
+        Entry(f"{_checks(same)}: {same[0].coverage}", "coverage") for same in sampled[: room.groups]
+    )
+    others = " unless stated" if any(row.arms != usual for row in spelled) else ""
+    return Section("Parity", (Entries(tuple(shown)),), f"of {listed(usual)}{others}")
+
+
+def _spelled_out(rows: Sequence[ParityResult], usual: tuple[str, ...]) -> Iterator[Entry]:
+    """Checks with the same finding share an entry, and a waiver's reason follows its last."""
+    for waived_alike in grouped(rows, lambda row: (row.status, row.reason)):
+        findings = grouped(waived_alike, lambda row: (row.arms, row.detail))
+        for same in findings:
+            row = same[0]
+            arms = "" if row.arms == usual else f" of {listed(row.arms)}"
+            explained = row.status == "waived" and row.reason and same is findings[-1]
+            reason = f"{_checks(waived_alike)} waived because: {one_line(row.reason or '')}"
+            notes = (reason,) if explained else ()
+            yield Entry(row.detail, row.status, f"{_checks(same)}{arms}", notes)
+
+
+def _folded(rows: Sequence[ParityResult], every: Sequence[ParityResult]) -> Iterator[Entry]:
+    """One entry a status. A check that came out otherwise for other arms names its own."""
+    for same in grouped(rows, lambda row: row.status):
+        elsewhere = {row.check for row in every if row.status != same[0].status}
+        names = (
+            f"{row.check} ({listed(row.arms, 3)})" if row.check in elsewhere else row.check
+            for row in same
+        )
+        yield Entry(listed(names, 2 * len(CHECKS)), same[0].status)
+
+
+def _checks(rows: Sequence[ParityResult]) -> str:
+    return listed((row.check for row in rows), len(CHECKS))

@@ -1,0 +1,173 @@
+"""The first lines of a report: the outcome, why, and what may be done next."""
+
+import json
+import re
+import shlex
+from collections.abc import Iterator
+
+from ablagate.judging.verdict import Verdict
+from ablagate.report.gates import account
+from ablagate.report.model import Block, Entries, Entry, Paste, Prose
+from ablagate.report.words import counted, left_out, listed
+
+_REASONS = 5
+_PLAIN_YAML = re.compile(r"(?!(?:true|false|null)\Z)[a-z][\w./-]*", re.ASCII | re.IGNORECASE)
+
+
+def outcome_word(verdict: Verdict) -> str:
+    """Neither a preflight nor a regression may read as the outcome whose exit code it shares."""
+    if verdict.source == "preflight" and verdict.outcome != "void":
+        return "parity holds" if verdict.parity else "nothing compared"
+    return "regressed" if verdict.regressed else verdict.outcome
+
+
+def labels(verdict: Verdict) -> list[str]:
+    """What nobody who reads only the headline should miss."""
+    history = verdict.provenance
+    attempts = len(history.attempts) if history else 0
+    applies = {
+        "preflight": verdict.source == "preflight",
+        "judged from a table": verdict.source == "table",
+        "unmatched": verdict.unmatched and verdict.source == "run",
+        "amended": history and history.amendments,
+        "reopened": history and history.reopenings,
+        f"attempt {attempts}": attempts > 1,
+    }
+    return [label for label, shown in applies.items() if shown]
+
+
+def headline(verdict: Verdict) -> str:
+    """Why, in a sentence or two that need nothing after them."""
+    if verdict.outcome == "void":
+        causes = "; ".join(_causes_of_void(verdict))
+        return f"This says nothing about the mechanism{causes and ': '}{causes}."
+    if verdict.source == "preflight":
+        if not verdict.parity:
+            return "No two arms had a trial to compare yet. The run will measure parity."
+        return "No mismatch in the first few updates. The run will measure the rest."
+    return " ".join(filter(None, (_gate_count(verdict), _stage_count(verdict))))
+
+
+def reasons(verdict: Verdict) -> list[str]:
+    """A sentence for each thing that decided the outcome, or that an advance barely rests on."""
+    if verdict.outcome == "void":
+        failed = [check for check in verdict.validity if check.status in ("miss", "inconclusive")]
+        return [*verdict.problems, *map(account, failed)]
+    if verdict.outcome == "advance":
+        return [account(gate) for gate in verdict.gates if gate.within_noise]
+    deciding = "miss" if verdict.outcome == "close" else "inconclusive"
+    return [account(gate) for gate in verdict.gates if gate.status == deciding]
+
+
+def why(verdict: Verdict) -> Iterator[Prose | Entries]:
+    yield Prose(headline(verdict))
+    if sentences := reasons(verdict):
+        more = left_out(len(sentences), _REASONS, "reason")
+        yield Entries(tuple(Entry(text) for text in (*sentences[:_REASONS], more) if text))
+    if verdict.source == "table":
+        yield Prose("These results were neither pre-registered nor parity-checked.")
+    if verdict.regressed:
+        yield Prose("The mechanism had advanced on earlier code. This miss locks nothing.")
+
+
+def brief(verdict: Verdict) -> str:
+    """`why` as one paragraph."""
+    return " ".join(
+        text
+        for block in why(verdict)
+        for text in (
+            [entry.text for entry in block.entries] if isinstance(block, Entries) else [block.text]
+        )
+    )
+
+
+def next_steps(verdict: Verdict, study: str) -> Iterator[Block]:
+    """`study` stands for the study's file in commands."""
+
+    def command(name: str, options: str = "") -> Paste:
+        return Paste(f"ablagate {name} {shlex.quote(study)} {options}".rstrip())
+
+    amend = command("register", "--amend --because TEXT")
+    power = command("power", "--pilot TABLE")
+    if verdict.outcome == "void":
+        yield from _after_void(verdict, amend)
+    elif verdict.source == "preflight":
+        yield from (
+            Prose("Nothing was recorded. To register the study and run it:"),
+            command("run"),
+        )
+    elif verdict.source == "table" and verdict.outcome == "inconclusive":
+        yield from (Prose("Nothing was recorded. To see how many seeds and items it takes:"), power)
+    elif verdict.source == "table":
+        yield Prose("Nothing was recorded or closed. For a signed verdict, run the arms:")
+        yield command("run")
+    elif verdict.regressed:
+        yield from (Prose("Fix the code, then run it again:"), command("run"))
+    elif verdict.outcome == "close":
+        name = verdict.mechanism
+        in_yaml = name if _PLAIN_YAML.fullmatch(name) else json.dumps(name, ensure_ascii=False)
+        yield Prose("The mechanism is closed to retries. A study of new code may succeed it:")
+        yield Paste(f"succeeds: {{mechanism: {in_yaml}, because: TEXT}}")
+        yield Prose("If a bug decided this verdict:")
+        yield Paste(f"ablagate reopen {shlex.quote(name)} --because TEXT")
+    elif verdict.outcome == "inconclusive":
+        yield from (Prose("Nothing is closed. See how many seeds it takes:"), power)
+        yield from (Prose("Then add them to the study, amend it, and run it again:"), amend)
+    elif verdict.provenance and any(one.moves_goalposts for one in verdict.provenance.amendments):
+        yield Prose("Gates, metrics or seeds were amended, so CI accepts this verdict only with:")
+        yield command("check", "--allow-amended")
+    else:
+        yield from (Prose("Commit ledger/, and assert the verdict in CI:"), command("check"))
+
+
+def _after_void(verdict: Verdict, amend: Paste) -> Iterator[Block]:
+    waivers = dict.fromkeys(row.waiver for row in verdict.parity if row.voids and row.waiver)
+    if verdict.source == "table":
+        yield Prose("Fix the table or the study, then judge it again.")
+    elif waivers:
+        yield Prose("Fix the cause and run again. Or, if the study intends it, waive it:")
+        yield from map(Paste, waivers)
+    else:
+        yield Prose("Fix the cause and run again.")
+    if verdict.source == "run":
+        yield from (Prose("Trials have started, so a change to the study needs:"), amend)
+
+
+def _causes_of_void(verdict: Verdict) -> Iterator[str]:
+    if checks := [row.check for row in verdict.parity if row.status == "mismatch"]:
+        yield f"parity failed on {listed(checks, 13)}"
+    if checks := [row.check for row in verdict.parity if row.status == "unobserved"]:
+        yield f"{listed(checks, 13)} could not be observed"
+    if failed := sum(check.status in ("miss", "inconclusive") for check in verdict.validity):
+        yield f"{counted(failed, 'validity check')} did not hold"
+    if verdict.problems:
+        yield "the evidence cannot be judged"
+
+
+def _gate_count(verdict: Verdict) -> str:
+    total = len(verdict.gates)
+    verbs = {
+        "miss": "missed",
+        "inconclusive": "could not be decided",
+        "pass": "passed",
+        "skipped": "never ran",
+    }
+    counts = {
+        verb: count
+        for status, verb in verbs.items()
+        if (count := sum(gate.status == status for gate in verdict.gates))
+    }
+    if len(counts) == 1:
+        which = {1: "The only gate", 2: "Both gates"}.get(total, f"All {total:,} gates")
+        return f"{which} {next(iter(counts))}."
+    tallies = (f"{count:,} {verb}" for verb, count in counts.items())
+    return f"Of {counted(total, 'gate')}, {listed(tallies)}."
+
+
+def _stage_count(verdict: Verdict) -> str:
+    passed = [stage.name for stage in verdict.stages if stage.status == "pass"]
+    stages = f"{'stage' if len(passed) == 1 else 'stages'} {listed(passed)}"
+    if verdict.blocked_at is None:
+        return f"It passed {stages}." if passed else ""
+    after = f", after passing {stages}" if passed else ""
+    return f"It is blocked at stage {verdict.blocked_at}{after}."
