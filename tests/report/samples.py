@@ -152,6 +152,7 @@ def everything(text="x"):
             reopenings=(Reopening(TIME, text),),
             lineage=(relative,),
             twins=(relative,),
+            siblings=(relative,),
             scope={text: text},
             code={text: "0"},
             environment={text: text},

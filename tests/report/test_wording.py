@@ -166,7 +166,9 @@ def test_every_qualification_is_shown(format):
     text = said(verdict, format)
     expected = [
         "blocked at stage x",
-        "amended, reopened, attempt 2",
+        "amended, reopened, tried before, attempt 2",
+        "closed for x=x",
+        "It speaks only for x=x; other values were tried as x.",
         "seed variance is unmeasured",
         "The bounds of margin hold for these checkpoints only",
         "flops waived because: x",

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from ablagate.judging.verdict import Verdict
-from ablagate.report.words import counted, listed
+from ablagate.report.words import counted, labelled, listed
 from ablagate.study.plan import CHECKS
 
 CHECKPOINTS_ONLY = "these checkpoints only"
@@ -40,3 +40,7 @@ def caveats(verdict: Verdict) -> Iterator[str]:
     if history.twins:
         twins = listed(twin.mechanism for twin in history.twins)
         yield f"This was not a first look: {twins} had tried the same code and contrast."
+    if history.scope:
+        siblings = listed(sibling.mechanism for sibling in history.siblings)
+        tried = f"; other values were tried as {siblings}" if history.siblings else ""
+        yield f"It speaks only for {labelled(history.scope)}{tried}."

@@ -22,6 +22,7 @@ def _entries(history: Provenance, method: str, room: Room) -> Iterator[Entry]:
     kinds = {
         "ancestor": [_relative(one, "succeeds") for one in history.lineage],
         "twin": [_relative(one, "twin", "same code and contrast") for one in history.twins],
+        "sibling": [_relative(one, "sibling", "another scope") for one in history.siblings],
         "reopening": [
             Entry(f"{moment(one.time)}, because: {one_line(one.because)}", "reopened")
             for one in history.reopenings

@@ -23,7 +23,7 @@ from ablagate.report.words import counted, listed
 from ablagate.study.plan import TrialKey
 
 if TYPE_CHECKING:
-    from ablagate.execute.runner import Event
+    from ablagate.execute.events import Event
 
 _NOTICES = 10
 """Of each kind."""

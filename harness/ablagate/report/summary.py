@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from ablagate.judging.verdict import Verdict
 from ablagate.report.gates import account
 from ablagate.report.model import Block, Entries, Entry, Paste, Prose
-from ablagate.report.words import counted, left_out, listed
+from ablagate.report.words import counted, labelled, left_out, listed
 
 _REASONS = 5
 _PLAIN_YAML = re.compile(r"(?!(?:true|false|null)\Z)[a-z][\w./-]*", re.ASCII | re.IGNORECASE)
@@ -31,6 +31,7 @@ def labels(verdict: Verdict) -> list[str]:
         "unmatched": verdict.unmatched and verdict.source == "run",
         "amended": history and history.amendments,
         "reopened": history and history.reopenings,
+        "tried before": history and history.twins,
         f"attempt {attempts}": attempts > 1,
     }
     return [label for label, shown in applies.items() if shown]
@@ -87,6 +88,7 @@ def next_steps(verdict: Verdict, study: str) -> Iterator[Block]:
     def command(name: str, options: str = "") -> Paste:
         return Paste(f"ablagate {name} {shlex.quote(study)} {options}".rstrip())
 
+    history = verdict.provenance
     amend = command("register", "--amend --because TEXT")
     power = command("power", "--pilot TABLE")
     if verdict.outcome == "void":
@@ -106,15 +108,19 @@ def next_steps(verdict: Verdict, study: str) -> Iterator[Block]:
     elif verdict.outcome == "close":
         name = verdict.mechanism
         in_yaml = name if _PLAIN_YAML.fullmatch(name) else json.dumps(name, ensure_ascii=False)
-        yield Prose("The mechanism is closed to retries. A study of new code may succeed it:")
+        scope = f" for {labelled(history.scope)}" if history and history.scope else ""
+        yield Prose(f"The mechanism is closed{scope}. A study of new code may succeed it with:")
         yield Paste(f"succeeds: {{mechanism: {in_yaml}, because: TEXT}}")
         yield Prose("If a bug decided this verdict:")
         yield Paste(f"ablagate reopen {shlex.quote(name)} --because TEXT")
     elif verdict.outcome == "inconclusive":
         yield from (Prose("Nothing is closed. See how many seeds it takes:"), power)
         yield from (Prose("Then add them to the study, amend it, and run it again:"), amend)
-    elif verdict.provenance and any(one.moves_goalposts for one in verdict.provenance.amendments):
-        yield Prose("Gates, metrics or seeds were amended, so CI accepts this verdict only with:")
+    elif history and (
+        any(amendment.moves_goalposts for amendment in history.amendments)
+        or any(twin.state != "advance" for twin in history.twins)
+    ):
+        yield Prose("These are not the terms first registered, so CI accepts it only with:")
         yield command("check", "--allow-amended")
     else:
         yield from (Prose("Commit ledger/, and assert the verdict in CI:"), command("check"))
