@@ -61,6 +61,11 @@ class GateResult:
     at_least: int | None = None
     notes: tuple[str, ...] = ()
     """Labels such as "these checkpoints only", or why a diagnostic has no value."""
+    where: dict[str, tuple[Scalar, ...]] = field(default_factory=dict)
+    pass_level: float | None = None
+    """With `confidence`, the level that a group's bound needs for a pass. `at_least` raises it."""
+    miss_level: float | None = None
+    """Likewise for a miss. The study's gates and groups share that risk, which raises it."""
 
 
 @dataclass(frozen=True)
@@ -150,10 +155,14 @@ class Verdict:
     method: str = ""
     """The name of the statistical method."""
     provenance: Provenance | None = None
+    notes: tuple[str, ...] = ()
+    """What of a table was left unread, such as arms or seeds that the study does not list."""
 
     @property
     def exit_code(self) -> int:
         return EXIT_CODES[self.outcome]
 
     def to_json(self) -> dict[str, Any]:
-        return asdict(self)
+        """A preflight that finds nothing has judged no gate, so its outcome is null."""
+        undecided = self.source == "preflight" and self.outcome != "void"
+        return asdict(self) | ({"outcome": None} if undecided else {})

@@ -6,6 +6,7 @@ import shutil
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
+from typing import TypeVar, cast
 from urllib.parse import quote, unquote
 
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
@@ -17,8 +18,10 @@ from ablagate.ledger.records import Head, Judgement, Record
 from ablagate.ledger.signers import TrustedSigners, fingerprint, read_signers, signer_line
 from ablagate.study.files import shown
 
+R = TypeVar("R", bound=Record)
+
 _GIT_FILES = {
-    ".gitignore": "# Entries are committed whole, whatever else the project ignores.\n!*\n.*\n!.git*\n",
+    ".gitignore": "# Commit entries whole, whatever the project ignores.\n!*\n.*\n!.git*\n",
     ".gitattributes": "signers merge=union\n*.parquet binary\n",
 }
 
@@ -44,7 +47,7 @@ class Ledger:
         return self.folder / quote(mechanism)
 
     def chains(self) -> dict[str, Chain]:
-        """Every mechanism. Raises VerificationError if any is damaged, since it may hide a close."""
+        """Every mechanism. Damage to any raises VerificationError, since it may hide a close."""
         found = dict(self._mechanism_folders())
         signers = self.signers() if found else TrustedSigners("", {})
         return {name: read_chain(found[name], name, signers) for name in sorted(found)}
@@ -64,13 +67,18 @@ class Ledger:
                 if os.path.islink(os.path.join(place, name)):
                     raise damaged(Path(place, name), "It is a link, not a folder of the ledger.")
 
+    def create(self) -> None:
+        """Make the folder, with the settings that git needs to keep and merge it."""
+        self.folder.mkdir(parents=True, exist_ok=True)
+        for file, text in _GIT_FILES.items():
+            if not (self.folder / file).exists():
+                _replace(self.folder / file, text.encode())
+
     def trust(self, key: Ed25519PrivateKey, name: str | None = None) -> bool:
         """List `key` among the signers. False if it was already."""
         line = signer_line(key.public_key(), name).encode()
         with self._locked("signers", lambda: None):
-            for file, text in _GIT_FILES.items():
-                if not (self.folder / file).exists():
-                    _replace(self.folder / file, text.encode())
+            self.create()
             exists = self.signers_file.exists()
             if exists and self._trusts(key):
                 return False
@@ -94,7 +102,7 @@ class Ledger:
     def writing(
         self, mechanism: str, key: Ed25519PrivateKey, waiting: Callable[[], None] = lambda: None
     ) -> Iterator["Writer"]:
-        """Hold the only right to append to `mechanism`. Calls `waiting` if another process has it."""
+        """Hold the only right to append to `mechanism`. Calls `waiting` if it is taken."""
         self.check_signer(key)
         self.trust(key)
         with self._locked(mechanism, waiting):
@@ -127,7 +135,7 @@ class Writer:
         self.key = key
         self.folder = ledger.folder_of(mechanism)
 
-    def append(self, record: Record, files: Mapping[str, bytes] | None = None) -> Entry[Record]:
+    def append(self, record: R, files: Mapping[str, bytes] | None = None) -> Entry[R]:
         chain = self.ledger.chain(self.mechanism)
         if not chain.entries:
             self.folder.mkdir(parents=True, exist_ok=True)
@@ -143,7 +151,7 @@ class Writer:
         folder = draft.rename(self.folder / chain.next_name(record.kind))
         entry = read_entry(folder / name, self.ledger.signers())
         self._write_head(entry)
-        return entry
+        return cast(Entry[R], entry)
 
     def _write_head(self, last: Entry[Record] | None) -> None:
         head = Head(

@@ -48,6 +48,8 @@ class Standing:
                 f"closed it:{bullets(changed)}",
                 fix=_ways_on(self.history.mechanism),
             )
+        if self.history.first_advance and self.history.has_registered(self.study):
+            return  # a regression rerun; what closed since then was a different study
         ancestors = {relative.mechanism for relative in self.lineage}
         closed = [twin for twin in self._twins if twin.history.closing]
         for twin in sorted(closed, key=lambda each: not each.same_code):
@@ -98,17 +100,19 @@ class Standing:
 
     @property
     def twins(self) -> tuple[Relative, ...]:
-        """Earlier tries of this entry point and contrast that `succeeds` does not own up to."""
+        """Earlier tries of this entry point and contrast, unless new code `succeeds` them."""
         ancestors = {relative.mechanism for relative in self.lineage}
+        advanced = self.history.first_advance
         return tuple(
             _relative(twin.history)
             for twin in self._twins
-            if twin.history.mechanism not in ancestors
+            if twin.same_code or twin.history.mechanism not in ancestors
+            if advanced is None or twin.history.attempts[0].started < advanced.time
         )
 
     @property
     def siblings(self) -> tuple[Relative, ...]:
-        """Tries of this mechanism or its code and contrast at other values of a registered scope."""
+        """Tries of this mechanism, or its code and contrast, at other values of a scope."""
         return tuple(
             _relative(history)
             for chain in self.chains.values()

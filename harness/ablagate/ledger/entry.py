@@ -61,7 +61,7 @@ def damaged(path: Path, message: str, fix: str | None = RESTORE) -> Verification
 
 
 def sealed(record: Record, files: Mapping[str, bytes], key: Ed25519PrivateKey) -> bytes:
-    """The envelope for `record`. A statement needs a subject: without files, it is the mechanism."""
+    """The envelope for `record`. Without files, the statement's subject is the mechanism."""
     subjects = files or {record.mechanism: record.mechanism.encode()}
     statement = {
         "_type": STATEMENT_TYPE,

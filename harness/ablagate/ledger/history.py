@@ -22,6 +22,7 @@ from ablagate.ledger.records import (
     Reopened,
     Start,
 )
+from ablagate.report.listing import State
 from ablagate.study import from_document
 from ablagate.study.meaning import changes, meaning, moves_goalposts
 from ablagate.study.plan import Study
@@ -78,8 +79,8 @@ class History:
         return self.since(Decision).of(Judgement) if self.verdicts else []
 
     @property
-    def has_advanced(self) -> bool:
-        return any(entry.record.outcome == "advance" for entry in self.verdicts)
+    def first_advance(self) -> Decision | None:
+        return next((e.record for e in self.verdicts if e.record.outcome == "advance"), None)
 
     def standing_for(self, study: Study) -> Entry[Judgement] | None:
         """The standing verdict with its latest diagnoses, if it is of this very study."""
@@ -104,7 +105,7 @@ class History:
         return f"{self.mechanism} ({values})" if values else self.mechanism
 
     @property
-    def state(self) -> str:
+    def state(self) -> State:
         if self.verdicts:
             latest = (self.closing or self.verdicts[-1]).record
             return "regressed" if latest.regressed else latest.outcome

@@ -106,7 +106,7 @@ def _arm(arm: Arm) -> Iterator[tuple[tuple[str, ...], object]]:
     yield ("results",), _plain(arm.results and vars(arm.results))
     yield ("select",), _plain(arm.select and vars(arm.select))
     yield ("resources", "cpus"), str(arm.resources.cpus)
-    yield ("resources", "gpus"), str(arm.resources.gpus)
+    yield ("resources", "gpus"), _plain(arm.resources.gpus)
     for key, value in flattened(arm.config):
         yield ("config", key), json.dumps(value, sort_keys=True, ensure_ascii=False)
     for key, values in arm.sweep.items():

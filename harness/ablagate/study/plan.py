@@ -114,7 +114,8 @@ class Results:
 @dataclass(frozen=True)
 class Resources:
     cpus: int = 1
-    gpus: int = 0
+    gpus: int | None = None
+    """None if not said: the trial sees the machine's GPUs, as it would when run by hand."""
     timeout: float | None = None
     """Seconds."""
 

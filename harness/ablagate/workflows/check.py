@@ -1,0 +1,116 @@
+"""`check`: for CI, the ledger verifies and holds the expected verdict for each study."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+from ablagate.errors import InputError, Refusal, VerificationError
+from ablagate.judging.verdict import EXIT_CODES
+from ablagate.ledger.book import Ledger
+from ablagate.ledger.chain import Chain
+from ablagate.ledger.closure import bullets
+from ablagate.ledger.entry import Entry, damaged, read_files
+from ablagate.ledger.growth import PastLedger
+from ablagate.ledger.history import History
+from ablagate.ledger.records import Judgement
+from ablagate.ledger.signers import read_signers
+from ablagate.ledger.verdicts import recompute
+from ablagate.report.checks import CheckResult
+from ablagate.study import PathLike, from_document
+from ablagate.study.meaning import changes, deciding, meaning
+from ablagate.workflows.project import Project
+
+
+def check(
+    *studies: PathLike,
+    expect: str = "advance",
+    allow_amended: bool = False,
+    since: str | None = None,
+    signers: PathLike | None = None,
+) -> list[CheckResult]:
+    """One result for each study. Only bad input raises.
+
+    With `since`, a git ref, the ledger must only have grown from there, and that ref's signers
+    are the trusted ones unless `signers` names a file.
+    """
+    checker = Checker(allow_amended=allow_amended, since=since, signers=signers)
+    return [checker.check(study, expect) for study in studies]
+
+
+class Checker:
+    """Checks many studies, reading each ledger once."""
+
+    def __init__(
+        self, *, allow_amended: bool, since: str | None = None, signers: PathLike | None = None
+    ) -> None:
+        self.allow_amended = allow_amended
+        self.since = since
+        self.signers = read_signers(Path(signers)) if signers else None
+        self.ledgers: dict[Path, Mapping[str, Chain]] = {}
+
+    def check(self, study: PathLike, expect: str) -> CheckResult:
+        if expect not in EXIT_CODES:
+            raise InputError(f"`{expect}` is not an outcome.", fix=f"Use {', '.join(EXIT_CODES)}.")
+        project, verdict = Project.of(study), None
+        try:
+            mechanism = project.study.mechanism
+            chain = self._verified(project.root).get(mechanism, Chain(mechanism))
+            history = History.bearing_on(chain, project.study)
+            entry = _verdict_of(project, history)
+            verdict = recompute(entry).verdict
+            if verdict.outcome != expect:
+                found = "close (regressed)" if verdict.regressed else verdict.outcome
+                raise Refusal(f"Expected {expect}, but the verdict is {found}.")
+            if expect == "advance":
+                self._check_advance(project, history, entry.record)
+        except (Refusal, VerificationError) as error:
+            return CheckResult(project.shown, expect, False, str(error), verdict)
+        return CheckResult(project.shown, expect, True, f"The verdict is {expect}.", verdict)
+
+    def _verified(self, root: Path) -> Mapping[str, Chain]:
+        if root not in self.ledgers:
+            past = None if self.since is None else PastLedger(root, self.since)
+            if past:
+                past.check_only_grown()
+            chains = Ledger(root, self.signers or (past.signers() if past else None)).chains()
+            for chain in chains.values():
+                for entry in chain.entries:
+                    read_files(entry)
+            self.ledgers[root] = chains
+        return self.ledgers[root]
+
+    def _check_advance(self, project: Project, history: History, record: Judgement) -> None:
+        if stale := project.stale(record):
+            message = f"It advanced, but on other code or inputs than today's:{bullets(stale)}"
+            raise Refusal(message, fix=f"Run it again: ablagate run {project.shown}")
+        doubts = [
+            f"amended: {'; '.join(amendment.changes)} ({amendment.because})"
+            for amendment in history.amendments
+            if amendment.moves_goalposts and amendment.time <= record.time
+        ] + [
+            f"tried before as `{twin.mechanism}` ({twin.state})"
+            for twin in record.provenance.twins
+            if twin.state != "advance"
+        ]
+        if doubts and not self.allow_amended:
+            message = f"It advanced, but not on the terms first registered:{bullets(doubts)}"
+            raise Refusal(message, fix="If a reviewer accepts that, add --allow-amended.")
+
+
+def _verdict_of(project: Project, history: History) -> Entry[Judgement]:
+    """The standing verdict, if it is of this very study and of the one that was registered."""
+    entry = project.standing(history)
+    decided = from_document(entry.record.study)
+    if not history.standing_for(project.study):
+        changed = bullets(changes(decided, project.study))
+        raise Refusal(
+            f"The verdict is of another version of this study:{changed}",
+            fix="Undo the change, or run it. New diagnostics need `ablagate diagnose`.",
+        )
+    verdict = history.verdicts[-1]
+    before = History(history.mechanism, history.entries[: history.entries.index(verdict)])
+    registered = from_document(before.registration.study) if before.attempts else None
+    if registered is None or meaning(deciding(registered)) != meaning(deciding(decided)):
+        raise damaged(entry.path, "Its study is not the one registered before it.", None)
+    if before.closing or entry.record.outcome != verdict.record.outcome:
+        raise damaged(entry.path, "It overturns a verdict that was never reopened.", None)
+    return entry

@@ -1,0 +1,95 @@
+"""`diagnose`: sign more diagnostics of a decided study, on the checkpoints that decided it."""
+
+from dataclasses import replace
+
+from ablagate.errors import Refusal
+from ablagate.evidence.records import Evidence
+from ablagate.execute.runner import Runner
+from ablagate.judging.decide import pending
+from ablagate.judging.verdict import Verdict
+from ablagate.ledger.closure import bullets
+from ablagate.ledger.keys import private_key
+from ablagate.ledger.records import Diagnosis
+from ablagate.ledger.verdicts import decisions, recompute
+from ablagate.study import PathLike
+from ablagate.study.lint import check_runnable
+from ablagate.study.meaning import changes, deciding, meaning
+from ablagate.study.plan import Study
+from ablagate.workflows.preflight import Notify, quiet
+from ablagate.workflows.project import Project
+from ablagate.workflows.recording import gather, judged, origins, sign
+
+
+def diagnose(
+    study: PathLike, *, jobs: int | None = None, on: str = "local", notify: Notify = quiet
+) -> Verdict:
+    """The recorded verdict with the study's new diagnostics. The outcome never changes."""
+    project = Project.of(study)
+    plan = project.study
+    check_runnable(plan)
+    history = project.history()
+    entry = project.standing(history)
+    if history.standing_for(plan):
+        return recompute(entry).verdict
+    with project.ledger.writing(plan.mechanism, private_key(project.root)) as writer:
+        entry = project.standing(project.history())
+        recorded = recompute(entry)
+        if recorded.verdict.outcome == "void":
+            raise Refusal("A void run shows no results.", fix="Mend it, and run it again.")
+        _check_only_adds_diagnostics(recorded.study, plan)
+        with Runner(plan, jobs=jobs, on=on, notify=notify) as runner:
+            _restore_checkpoints(plan, runner, recorded.evidence)
+            evidence = gather(plan, runner, recorded.evidence)
+        verdict, files = judged(plan, evidence)
+        if decisions(verdict)["gates"] != decisions(recorded.verdict)["gates"]:
+            raise Refusal(
+                "The new diagnostics name labels that change how the gates' items pair up:"
+                f"{bullets(verdict.problems)}",
+                fix="Use labels that every compared arm recorded alike.",
+            )
+        known = {gate.name for gate in recorded.study.diagnostics}
+        added = [gate.name for gate in plan.diagnostics if gate.name not in known]
+        record = entry.record
+        return sign(
+            writer,
+            Diagnosis,
+            plan,
+            replace(verdict, regressed=record.regressed),
+            files,
+            replace(record.provenance, added_later=(*record.provenance.added_later, *added)),
+            code=record.code,
+            inputs=record.inputs,
+        )
+
+
+def _check_only_adds_diagnostics(before: Study, after: Study) -> None:
+    old, new = meaning(before), meaning(after)
+    kept = all(new.get(path) == value for path, value in old.items())
+    named = {path[:2] for path in old}
+    untouched = all(path[:2] not in named for path in new.keys() - old.keys())
+    if not (kept and untouched) or meaning(deciding(before)) != meaning(deciding(after)):
+        raise Refusal(
+            f"`diagnose` only adds to a decided study, and this changes it:"
+            f"{bullets(changes(before, after))}",
+            fix="Add only diagnostics, their metrics, and arms with `from` or `role: reference`.",
+        )
+    for name, arm in after.arms.items():
+        if name not in before.arms and not arm.parent and arm.role != "reference":
+            message = f"`{name}` would train a new model, and `diagnose` only reads."
+            raise Refusal(message, at=arm.at, fix="Give it `from`, or `role: reference`.")
+
+
+def _restore_checkpoints(study: Study, runner: Runner, recorded: Evidence) -> None:
+    """Hand `runner` the recorded trials that new ones read. One that is gone must rerun alike."""
+    known = origins(recorded)
+    wanted = [key for key in pending(study, recorded) if key not in recorded]
+    for key in wanted:
+        wanted += [each for each in study.prerequisites(key).values() if each not in wanted]
+    lost = [key for key in wanted if key in known and not runner.adopt(key, known[key].identity)]
+    for key, origin in origins(runner.run(lost) if lost else {}).items():
+        if key in lost and origin.results != known[key].results:
+            raise Refusal(
+                f"The checkpoint of {key} is not in this machine's cache, and running it again "
+                "gave other results.",
+                fix="Diagnose it where it ran, or copy `.ablagate/` from there.",
+            )

@@ -1,0 +1,13 @@
+"""`lint`: validate a study without running it."""
+
+from ablagate.study import PathLike, load
+from ablagate.study.lint import check_runnable
+from ablagate.study.plan import Study
+
+
+def lint(study: PathLike) -> Study:
+    """The plan, or InputError. A study without any entry point is taken to be for `judge`."""
+    plan = load(study)
+    if any(arm.run or arm.command for arm in plan.arms.values()):
+        check_runnable(plan)
+    return plan

@@ -1,0 +1,65 @@
+"""What several commands need of a project: its root, its ledger, and a study's place in it."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from ablagate.errors import InputError, Refusal
+from ablagate.ledger.book import Ledger
+from ablagate.ledger.entry import Entry
+from ablagate.ledger.fingerprint import changed_files
+from ablagate.ledger.history import History
+from ablagate.ledger.records import Judgement
+from ablagate.study import PathLike, load
+from ablagate.study.files import project_root, shown
+from ablagate.study.plan import Study
+
+
+@dataclass(frozen=True)
+class Project:
+    """A study, in the project that holds it."""
+
+    study: Study
+    root: Path
+    shown: str
+    """The study's path, for messages."""
+
+    @classmethod
+    def of(cls, path: PathLike) -> "Project":
+        study = load(path)
+        assert study.root and study.path
+        return cls(study, study.root, shown(study.path))
+
+    @property
+    def ledger(self) -> Ledger:
+        return Ledger(self.root)
+
+    def history(self) -> History:
+        return History.bearing_on(self.ledger.chain(self.study.mechanism), self.study)
+
+    def standing(self, history: History) -> Entry[Judgement]:
+        """The mechanism's standing verdict, with its latest diagnoses."""
+        if not history.standing:
+            why = "was reopened" if history.reopenings else "has no verdict yet"
+            raise Refusal(f"`{self.study.mechanism}` {why}.", fix=f"ablagate run {self.shown}")
+        return history.standing[-1]
+
+    def stale(self, record: Judgement) -> list[str]:
+        """The code and inputs that have changed since `record`. Inputs may be absent, as in CI."""
+        present = {name: d for name, d in record.inputs.items() if (self.root / name).exists()}
+        changed = changed_files(self.root, record.provenance.code)
+        if present:
+            from ablagate.execute.identity import input_digests
+
+            today = input_digests(self.root, list(present))
+            changed += [name for name in present if today.get(name) != present[name]]
+        return changed
+
+
+def current_root() -> Path:
+    return project_root(Path.cwd()) or Path.cwd()
+
+
+def reason(because: str | None, option: str) -> str:
+    if not because or not because.strip():
+        raise InputError(f"{option} needs a reason.", fix='Add --because "WHY". It is signed.')
+    return because.strip()

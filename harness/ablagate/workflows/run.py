@@ -1,0 +1,109 @@
+"""`run`: from a study to a signed verdict."""
+
+from dataclasses import replace
+
+from ablagate.evidence.records import Evidence
+from ablagate.execute.runner import Event, Runner
+from ablagate.judging.provenance import Provenance
+from ablagate.judging.verdict import Verdict
+from ablagate.ledger.book import Writer
+from ablagate.ledger.closure import Standing
+from ablagate.ledger.fingerprint import Code, read_code
+from ablagate.ledger.keys import private_key
+from ablagate.ledger.records import Decision, Start, now
+from ablagate.ledger.verdicts import recompute
+from ablagate.study import PathLike
+from ablagate.study.lint import check_runnable
+from ablagate.workflows.preflight import Notify, early_parity, quiet
+from ablagate.workflows.project import Project
+from ablagate.workflows.recording import gather, judged, merged, origins, sign
+from ablagate.workflows.register import registration
+
+
+def run(
+    study: PathLike, *, jobs: int | None = None, on: str = "local", notify: Notify = quiet
+) -> Verdict:
+    """Register `study` if need be, run its trials, and sign the verdict.
+
+    A decided study that has not changed gives its recorded verdict. One whose preflight finds a
+    mismatch gives `void`, and registers nothing.
+
+    Raises InputError for a bad study, Refusal if the ledger forbids the run, VerificationError if
+    the ledger is damaged, and TrialCrashed if a trial does not finish.
+    """
+    project = Project.of(study)
+    plan = project.study
+    check_runnable(plan)
+    code = read_code(plan, project.root)
+    if isinstance(recorded := _admitted(project, code), Verdict):
+        return recorded
+    key = private_key(project.root)
+    project.ledger.check_signer(key)
+
+    def waiting() -> None:
+        notify(Event("waiting", None, f"another run of {plan.mechanism} holds the ledger"))
+
+    with Runner(plan, jobs=jobs, on=on, notify=notify) as runner:
+        if (early := early_parity(plan, runner)).outcome == "void":
+            return early
+        with project.ledger.writing(plan.mechanism, key, waiting) as writer:
+            # Another process may have decided it in the meantime.
+            if isinstance(standing := _admitted(project, code), Verdict):
+                return standing
+            if standing.history.has_registered(plan):
+                scope = dict(plan.scope)
+                writer.append(Start(mechanism=plan.mechanism, scope=scope, code=code.fingerprint))
+            else:
+                writer.append(registration(standing, starts=True))
+            evidence = gather(plan, runner)
+            return _decided(writer, Standing(plan, code, project.ledger.chains()), evidence)
+
+
+def _admitted(project: Project, code: Code) -> Verdict | Standing:
+    """The recorded verdict if nothing has changed; else the study's standing, if it may run."""
+    history = project.history()
+    entry = history.standing_for(project.study)
+    if entry and entry.record.outcome != "void":
+        stale = set(project.stale(entry.record))
+        if history.closing and code.same_as(entry.record.code, entry.record.provenance.code):
+            stale -= entry.record.code.files.keys()  # only docstrings differ
+        if not stale:
+            return recompute(entry).verdict
+    standing = Standing(project.study, code, project.ledger.chains())
+    standing.check_open()
+    standing.check_unamended(project.shown)
+    return standing
+
+
+def _decided(writer: Writer, standing: Standing, evidence: Evidence) -> Verdict:
+    study, history, trials = standing.study, standing.history, origins(evidence)
+    verdict, files = judged(study, evidence)
+    regressed = verdict.outcome == "close" and history.first_advance is not None
+    *earlier, last = history.attempts
+    provenance = Provenance(
+        registered=history.registration.time,
+        decided=now(),
+        attempts=(*earlier, replace(last, ended=verdict.outcome)),
+        amendments=history.amendments,
+        reopenings=history.reopenings,
+        lineage=standing.lineage,
+        twins=standing.twins,
+        siblings=standing.siblings,
+        scope=dict(study.scope),
+        code=merged(origin.code for origin in trials.values()),
+        environment=merged(origin.environment for origin in trials.values()),
+        trials=len(evidence),
+        reused=tuple(str(key) for key, origin in trials.items() if origin.reused),
+        predating=sum(o.reused and o.finished < history.registration.time for o in trials.values()),
+        retried=tuple(str(key) for key, origin in trials.items() if origin.retries),
+    )
+    return sign(
+        writer,
+        Decision,
+        study,
+        replace(verdict, regressed=regressed),
+        files,
+        provenance,
+        code=standing.code.fingerprint,
+        inputs=merged(origin.inputs for origin in trials.values()),
+    )

@@ -1,0 +1,27 @@
+"""`status`: where each mechanism of a ledger stands."""
+
+from pathlib import Path
+
+from ablagate.ledger.book import Ledger
+from ablagate.ledger.history import History
+from ablagate.ledger.records import Registration
+from ablagate.report.listing import MechanismStatus
+from ablagate.study.files import shown
+
+
+def status(root: Path) -> list[MechanismStatus]:
+    """One row for each mechanism and value of its scope. It checks signatures, not evidence."""
+    return [
+        MechanismStatus(
+            mechanism=history.mechanism,
+            scope=history.scope,
+            state=history.state,
+            study=history.registration.study["study"],
+            attempts=len(history.attempts),
+            amended=any(entry.record.because for entry in history.of(Registration)),
+            time=history.entries[-1].record.time,
+            path=shown(history.verdicts[-1].folder) if history.verdicts else None,
+        )
+        for chain in Ledger(root).chains().values()
+        for history in History.by_scope(chain)
+    ]
