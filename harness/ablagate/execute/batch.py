@@ -1,0 +1,139 @@
+"""Bring a set of trials to an end: from the cache where it holds them, else by running them."""
+
+from collections import defaultdict, deque
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Literal
+
+from ablagate.execute import crashes
+from ablagate.execute.cache import remove, seal
+from ablagate.execute.collect import collect
+from ablagate.execute.crashes import Unusable
+from ablagate.execute.events import Event, Notify
+from ablagate.execute.files import digest_of
+from ablagate.execute.identity import OURS
+from ablagate.execute.job import Ending, Job
+from ablagate.execute.schedule import Schedule, Task, Work
+from ablagate.execute.shelf import Shelf
+from ablagate.study.plan import TrialKey
+
+MAX_REASONS = 3
+
+
+class Batch:
+    def __init__(
+        self, shelf: Shelf, schedule: Callable[[Work], Schedule], notify: Notify, on: str
+    ) -> None:
+        self._shelf = shelf
+        self._recipes = shelf.recipes
+        self._study = shelf.recipes.study
+        self._schedule = schedule(self)
+        self._notify = notify
+        self._on = on
+        self._ready: deque[TrialKey] = deque()
+        self._dependents: defaultdict[TrialKey, list[TrialKey]] = defaultdict(list)
+        self._crashes: list[crashes.Crash] = []
+        self._changes: dict[str, None] = {}
+
+    def run(self, keys: list[TrialKey]) -> None:
+        """`keys` are not on the shelf, and their prerequisites are on it or among them."""
+        for key in keys:
+            missing = self._shelf.missing_prerequisites(key)
+            for earlier in missing:
+                self._dependents[earlier].append(key)
+            if not missing:
+                self._ready.append(key)
+        self._admit()
+        self._schedule.drain()
+        if self._changes:
+            raise crashes.changed_during_run(list(self._changes))
+        if self._crashes:
+            order = {key: position for position, key in enumerate(keys)}
+            raise crashes.crashed(self._study, sorted(self._crashes, key=lambda c: order[c.key]))
+
+    def job(self, key: TrialKey) -> Job:
+        job = self._shelf.job(key, self._shelf.cache.new_attempt(self._recipes.slot(key)))
+        return replace(job, conditions=self._token(key))
+
+    def still_needed(self, key: TrialKey) -> bool:
+        reasons = self._shelf.take(key, tidy=True)
+        if key in self._shelf.evidence:
+            self._done(key, "reused")
+            self._admit()
+            return False
+        if reasons:
+            more = f" and {len(reasons) - MAX_REASONS} more" if reasons[MAX_REASONS:] else ""
+            self._notify(Event("redone", key, ", ".join(reasons[:MAX_REASONS]) + more))
+        return True
+
+    def ended(self, task: Task, ending: Ending) -> None:
+        try:
+            self._shelf.check_prerequisites(task.key)
+            if ending.failure is not None:
+                raise Unusable(ending.failure)
+            self._keep(task, ending)
+        except Unusable as error:
+            task.job.folder.ticket.unlink(missing_ok=True)
+            if task.resumed:  # it may have failed on code that has been fixed since
+                self._schedule.add(task.key)
+                return
+            remove(task.job.folder.notes)
+            self._crashes.append(
+                crashes.Crash(task.key, str(error), ending.tail, task.job.folder.log)
+            )
+            self._notify(Event("failed", task.key, str(error)))
+        self._admit()
+
+    def _admit(self) -> None:
+        while self._ready:
+            key = self._ready.popleft()
+            self._shelf.take(key)
+            if key in self._shelf.evidence:
+                self._done(key, "reused")
+            elif not any(self._schedule.resume(key, job) for job in self._submitted(key)):
+                self._schedule.add(key)
+
+    def _done(self, key: TrialKey, how: Literal["reused", "finished"]) -> None:
+        self._notify(Event(how, key))
+        later = self._dependents.pop(key, ())
+        self._ready += (each for each in later if not self._shelf.missing_prerequisites(each))
+
+    def _token(self, key: TrialKey) -> str:
+        return digest_of(vars(self._shelf.conditions(key)))
+
+    def _submitted(self, key: TrialKey) -> list[Job]:
+        return [job for job in self._shelf.submitted(key) if job.conditions == self._token(key)]
+
+    def _keep(self, task: Task, ending: Ending) -> None:
+        key, snapshot = task.key, self._recipes.snapshot
+        arm = self._study.arms[key.arm]
+        conditions = self._shelf.conditions(key)
+        collected = collect(task.job, arm, snapshot)
+        trial, versions = collected.evidence, collected.versions
+        assert trial.origin is not None
+        if self._on == "ray":  # a later run can check only this machine's libraries
+            names = sorted({library for used in versions.values() for library in used})
+            versions = {OURS: {name: snapshot.version(OURS, name) for name in names}}
+        changes = list(snapshot.inputs_changed(arm.inputs))
+        if not changes:
+            origin = replace(
+                trial.origin,
+                inputs=conditions.inputs,
+                study=self._study.name,
+                executor=self._on,
+                retries=task.retries,
+            )
+            trial = replace(trial, seconds=round(ending.seconds, 4), origin=origin)
+            entry = seal(task.job.folder, trial, conditions, versions)
+            if not task.resumed:
+                snapshot.meet(origin.code)
+            changes = list(snapshot.changes_since(origin.code, versions))
+        if not changes:
+            self._shelf.put(key, entry, replace(entry.evidence, items=trial.items))
+            self._done(key, "finished")
+        elif task.resumed:
+            self._schedule.add(key)
+        else:
+            self._changes |= dict.fromkeys(changes)
+            self._schedule.halt()
+            self._notify(Event("failed", key, changes[0]))

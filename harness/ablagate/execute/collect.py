@@ -1,0 +1,123 @@
+"""Turn the notes of a job that ended well into evidence."""
+
+import os
+import pickle
+from collections.abc import Iterable
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+from ablagate.evidence.observation import Observation
+from ablagate.evidence.records import Origin, TrialEvidence
+from ablagate.execute import command, libraries
+from ablagate.execute.cache import Versions
+from ablagate.execute.crashes import Unusable
+from ablagate.execute.identity import Snapshot
+from ablagate.execute.items import results_digest, table_of
+from ablagate.execute.job import Job
+from ablagate.execute.notes import Note, read_notes
+from ablagate.execute.recipes import templates
+from ablagate.execute.results import read_results
+from ablagate.observe import merge, unobserved
+from ablagate.study.plan import Arm
+
+_NO_PYTHON = (
+    "no Python process reported: the command is another program, or a Python that is older than "
+    "3.11, was started with -I, -E or -S, or lost its PYTHONPATH"
+)
+
+
+@dataclass(frozen=True)
+class Collected:
+    evidence: TrialEvidence
+    versions: Versions
+
+
+def collect(job: Job, arm: Arm, snapshot: Snapshot) -> Collected:
+    """The origin lacks its identity, and what only the runner knows."""
+    processes = finished_notes(job)
+    notes = [note for process in processes for note in process]
+    if any(sum(note.unsaved for note in process) for process in processes):
+        raise Unusable("had a process that was killed before it saved what it recorded")
+    logs = _logs(processes)
+    # Process ids are arbitrary, so the order of rows must not follow them.
+    if sum(any(note.rows and note.rows.groups for note in process) for process in processes) > 1:
+        processes.sort(key=lambda p: [(n.rank, repr(n.rows.groups)) for n in p if n.rows])
+    recorded = [note.rows for process in processes for note in process if note.rows]
+    try:
+        if arm.results is not None:
+            rows, reported = read_results(job, arm.results)
+            recorded.append(rows)
+            logs |= reported
+        items = table_of(recorded)
+    except ValueError as error:
+        raise Unusable(str(error)) from None
+    versions: Versions = {}
+    environment = libraries.interpreter()
+    for note in sorted(notes, key=lambda note: sum(map(len, note.libraries.values()))):
+        environment |= note.interpreter
+        for site, used in note.libraries.items():
+            versions.setdefault(snapshot.site_name(site), {}).update(used)
+            environment |= used
+    origin = Origin(
+        identity="",
+        results=results_digest(items, logs),
+        code=_code(job, notes, snapshot),
+        environment=dict(sorted(environment.items())),
+        finished=datetime.now(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z"),
+    )
+    evidence = TrialEvidence(
+        items, logs, _observation(notes), _read_keys(job, arm, notes), None, origin
+    )
+    return Collected(evidence, {s: dict(sorted(v.items())) for s, v in sorted(versions.items())})
+
+
+def collect_preflight(job: Job, arm: Arm) -> TrialEvidence:
+    notes = [note for process in finished_notes(job) for note in process]
+    return TrialEvidence(observation=_observation(notes), config_read=_read_keys(job, arm, notes))
+
+
+def finished_notes(job: Job) -> list[list[Note]]:
+    """Each process's notes, if the trial ran to its end."""
+    try:
+        processes = read_notes(job.folder.notes)
+    except (FileNotFoundError, EOFError, pickle.UnpicklingError):
+        raise Unusable("could not save its results; the disk may be full") from None
+    if job.run is not None and not any(note.returned for notes in processes for note in notes):
+        raise Unusable("exited before its function returned")
+    return processes
+
+
+def _observation(notes: list[Note]) -> Observation:
+    if blind := next((note.blind for note in notes if note.blind), None):
+        return unobserved(blind)
+    seen = [note.observation for note in notes if note.observation is not None]
+    return merge(seen) if seen else unobserved(_NO_PYTHON)
+
+
+def _read_keys(job: Job, arm: Arm, notes: list[Note]) -> frozenset[str]:
+    asked = (key for note in notes for key in note.read if isinstance(key, str))
+    return frozenset(command.keys_read(templates(arm), job.config)).union(asked)
+
+
+def _logs(processes: Iterable[list[Note]]) -> dict[str, float]:
+    """Where ranks of a distributed job log the same name, the lowest rank's value stands."""
+    standing: dict[str, tuple[int, float]] = {}
+    finals = [{k: (n.rank, v) for n in process for k, v in n.logs.items()} for process in processes]
+    for name, (rank, value) in sorted(pair for final in finals for pair in final.items()):
+        first = standing.setdefault(name, (rank, value))
+        if first[0] == rank and repr(first[1]) != repr(value):
+            raise Unusable(f"logged different values of `{name}` from different processes")
+    return {name: value for name, (_, value) in standing.items()}
+
+
+def _code(job: Job, notes: list[Note], snapshot: Snapshot) -> dict[str, str]:
+    code: dict[str, str] = {}
+    for note in notes:
+        for file, content in (*note.code.items(), *note.named.items()):
+            name = os.path.relpath(os.path.join(job.root, file), job.root)
+            digest = snapshot.digest(name, content)
+            # A shell reads its script as it goes, so that must still be as it was at the start.
+            moved_on = file in note.named and snapshot.on_disk(name) != digest
+            if code.setdefault(name, digest) != digest or moved_on:
+                raise Unusable(f"may have mixed two versions of {name}, which changed as it ran")
+    return dict(sorted(code.items()))

@@ -1,0 +1,73 @@
+"""Run one trial with our terminal as its own, for a debugger. Nothing that it makes is kept."""
+
+import contextlib
+import os
+import signal
+import subprocess
+import threading
+from collections.abc import Iterator
+
+from ablagate.execute import environment, machine
+from ablagate.execute.cache import Cache
+from ablagate.execute.collect import finished_notes
+from ablagate.execute.crashes import Unusable
+from ablagate.execute.executor import too_few_gpus
+from ablagate.execute.job import Job, failure_of
+from ablagate.execute.recipes import Recipes, check_templates
+from ablagate.execute.results import read_results
+from ablagate.execute.shared_results import SharedResults
+from ablagate.execute.shelf import Shelf
+from ablagate.execute.workspace import Workspace
+from ablagate.study.plan import Arm, Study, TrialKey
+
+
+def run_in_foreground(study: Study, key: TrialKey) -> None:
+    """Prerequisites come from the cache, or else run first in the same way. Raises Unusable."""
+    recipes = Recipes(study)
+    keys = recipes.with_prerequisites([key])
+    with contextlib.closing(Workspace(recipes.root)) as workspace:
+        shelf = Shelf(recipes, Cache(workspace.folder))
+        shelf.take_all(keys[:-1])
+        folders = shelf.folders()
+        for each in (each for each in keys if each not in folders):
+            arm = study.arms[each.arm]
+            check_templates(arm)
+            earlier = {name: folders[other] for name, other in study.prerequisites(each).items()}
+            job = recipes.job(each, workspace.scratch / os.urandom(4).hex(), earlier)
+            try:
+                _run(job, arm)
+            except Unusable as error:
+                raise Unusable(f"{each} {error}.") from None
+            folders[each] = job.folder.files
+
+
+def _run(job: Job, arm: Arm) -> None:
+    gpus = machine.gpus()
+    if job.gpus is not None and job.gpus > len(gpus):
+        raise too_few_gpus(job.gpus, len(gpus))
+    job.save()
+    devices = [] if job.gpus is None else [",".join(gpus[: job.gpus])]
+    child = environment.python("child", job.path, *devices)
+    with contextlib.closing(SharedResults(job)), _interrupts_left_to_child():
+        code = subprocess.call(child, env=environment.for_worker(job.cpus))
+    if failure := failure_of(code):
+        raise Unusable(failure)
+    finished_notes(job)
+    if arm.results is not None and arm.results.file is not None:
+        try:
+            read_results(job, arm.results)
+        except ValueError as error:
+            raise Unusable(str(error)) from None
+
+
+@contextlib.contextmanager
+def _interrupts_left_to_child() -> Iterator[None]:
+    """A debugger takes Ctrl-C as a request to pause."""
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    before = signal.signal(signal.SIGINT, lambda *_: None)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, before)

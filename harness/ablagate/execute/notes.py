@@ -1,0 +1,62 @@
+"""What the processes of a trial tell the driver.
+
+Each process appends to a file of its own, so a forked worker that never runs an exit handler
+still reports what it imported, and processes on several machines never share a file.
+"""
+
+import os
+import pickle
+from dataclasses import dataclass, field
+from io import FileIO
+from pathlib import Path
+from typing import Any
+
+from ablagate.evidence.observation import Observation
+from ablagate.execute.recording import Rows
+
+
+@dataclass
+class Note:
+    """Any part of one process's report."""
+
+    code: dict[str, bytes] = field(default_factory=dict)
+    """Project files as they were when it loaded them."""
+    named: dict[str, bytes] = field(default_factory=dict)
+    """Programs that the command names, as they were when it started."""
+    read: set[str] = field(default_factory=set)
+    logs: dict[str, float] = field(default_factory=dict)
+    rows: Rows | None = None
+    rank: int = 0
+    observation: Observation | None = None
+    blind: str | None = None
+    """Why a process that used torch could not be observed."""
+    libraries: dict[str, dict[str, str]] = field(default_factory=dict)
+    """Each folder of installed packages, to the versions of those imported from it."""
+    interpreter: dict[str, str] = field(default_factory=dict)
+    unsaved: int = 0
+    """1 when it begins to hold results in memory and -1 when it has written them."""
+    returned: bool = False
+
+
+class Journal:
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._token = os.urandom(4).hex()
+
+    def write(self, **facts: Any) -> None:
+        data = memoryview(pickle.dumps(Note(**facts), protocol=5))
+        with FileIO(self._folder / f"{self._token}-{os.getpid()}", "a") as file:
+            while data:
+                data = data[file.write(data) :]
+
+
+def read_notes(folder: Path) -> list[list[Note]]:
+    """Each process's notes, in the order written."""
+    processes = []
+    for path in sorted(folder.iterdir()):
+        with path.open("rb") as file:
+            notes = []
+            while file.peek(1):
+                notes.append(pickle.load(file))
+            processes.append(notes)
+    return processes

@@ -1,0 +1,78 @@
+"""Run each matched arm for a few updates, in scratch folders, keeping only what was observed."""
+
+import os
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+
+from ablagate.evidence.records import TrialEvidence
+from ablagate.execute import crashes
+from ablagate.execute.collect import collect_preflight
+from ablagate.execute.crashes import Unusable
+from ablagate.execute.job import Ending, Job
+from ablagate.execute.schedule import Schedule, Task, Work
+from ablagate.execute.shelf import Shelf
+from ablagate.study.plan import TrialKey
+
+SECONDS_WITH_TORCH = 120.0
+SECONDS_WITHOUT = 10.0
+"""How long to wait for those updates. A trial that takes longer is left to the full run."""
+
+
+class Preflight:
+    def __init__(self, shelf: Shelf, schedule: Callable[[Work], Schedule], scratch: Path) -> None:
+        self._shelf = shelf
+        self._recipes = shelf.recipes
+        self._study = shelf.recipes.study
+        self._schedule = schedule(self)
+        self._scratch = scratch
+        self._evidence: dict[TrialKey, TrialEvidence] = {}
+        self._crashes: list[crashes.Crash] = []
+
+    def run(self) -> dict[TrialKey, TrialEvidence]:
+        keys = self._firsts()
+        self._shelf.take_all(self._recipes.with_prerequisites(keys))
+        keys = [key for key in keys if not self._shelf.missing_prerequisites(key)]
+        if all(key in self._shelf.evidence or any(self._shelf.submitted(key)) for key in keys):
+            return {}
+        for key in keys:
+            self._schedule.add(key)
+        self._schedule.drain()
+        if self._crashes:
+            raise crashes.crashed(
+                self._study, sorted(self._crashes, key=lambda c: keys.index(c.key))
+            )
+        return {key: self._evidence[key] for key in keys if key in self._evidence}
+
+    def job(self, key: TrialKey) -> Job:
+        job = self._shelf.job(key, self._scratch / "preflight" / os.urandom(4).hex())
+        torch = self._recipes.survey(self._study.arms[key.arm]).torch
+        limit = SECONDS_WITH_TORCH if torch else SECONDS_WITHOUT
+        return replace(job, preflight=True, timeout=min(limit, job.timeout or limit))
+
+    def still_needed(self, key: TrialKey) -> bool:
+        return True
+
+    def ended(self, task: Task, ending: Ending) -> None:
+        arm = self._study.arms[task.key.arm]
+        stopped = task.job.folder.stopped.exists()
+        if ending.timed_out and not stopped and task.job.timeout != arm.resources.timeout:
+            return
+        try:
+            self._shelf.check_prerequisites(task.key)
+            if ending.failure is not None and not stopped:
+                raise Unusable(ending.failure)
+            self._evidence[task.key] = collect_preflight(task.job, arm)
+        except Unusable as error:
+            self._crashes.append(crashes.Crash(task.key, str(error), ending.tail))
+
+    def _firsts(self) -> list[TrialKey]:
+        """The first trial of each arm that the first stage reads and that parity holds."""
+        gates = self._study.stages[0].gates
+        matched = {name for group in self._study.parity for name in group.arms}
+        wanted = matched & {name for gate in gates for name in gate.arms}
+        firsts: dict[str, TrialKey] = {}
+        for key in self._study.trials_for(gates):
+            if key.arm in wanted:
+                firsts.setdefault(key.arm, key)
+        return list(firsts.values())

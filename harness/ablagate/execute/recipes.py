@@ -1,0 +1,173 @@
+"""Turn a study's trials into slots, conditions and jobs, none of which holds an arm's name."""
+
+import functools
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from dataclasses import astuple
+from pathlib import Path
+
+from ablagate.errors import InputError
+from ablagate.execute import command, libraries, machine
+from ablagate.execute.cache import Entry
+from ablagate.execute.files import digest_of
+from ablagate.execute.identity import Conditions, Snapshot
+from ablagate.execute.job import Job
+from ablagate.execute.survey import Survey, survey
+from ablagate.study.expression import Name, Point, terms, walk
+from ablagate.study.plan import Arm, Study, TrialKey
+from ablagate.study.source import choices
+
+Prerequisites = Mapping[str, Entry]
+
+
+class Recipes:
+    def __init__(self, study: Study) -> None:
+        if study.root is None:
+            raise InputError(
+                "This study has no project folder to run in.", fix="Load it from a file."
+            )
+        self.study = study
+        self.root = study.root.resolve()
+        self.snapshot = Snapshot(self.root)
+        self._surveys: dict[object, Survey] = {}
+        self._traced = _fully_traced(study)
+        self._kinds = _kinds(study)
+
+    def slot(self, key: TrialKey) -> str:
+        earlier = self.study.prerequisites(key)
+        seeds = [earlier[name].seed for name in self._prerequisite_names(key.arm)]
+        return digest_of([self._kinds[key.arm, key.point], key.seed, seeds])[:24]
+
+    def conditions(self, key: TrialKey, earlier: Prerequisites) -> Conditions:
+        arm = self.study.arms[key.arm]
+        gpus = arm.resources.gpus
+        settings = libraries.interpreter() | {
+            "cpus": str(arm.resources.cpus),
+            "gpus": self._machine_gpus if gpus is None else str(gpus),
+            "trace": "all" if arm.name in self._traced else "sampled",
+        }
+        try:
+            inputs = self.snapshot.inputs(arm.inputs)
+        except InputError as error:
+            raise InputError(error.message, at=arm.at, fix=error.fix) from None
+        identities = [earlier[name].identity for name in self._prerequisite_names(arm.name)]
+        return Conditions(inputs, identities, settings)
+
+    def job(self, key: TrialKey, path: Path, earlier: Mapping[str, Path]) -> Job:
+        """`earlier` holds the files of each prerequisite."""
+        arm = self.study.arms[key.arm]
+        found = self.survey(arm)
+        frameworks = ["numpy"] * (found.numpy or found.torch) + ["torch"] * found.torch
+        return Job(
+            path=str(path),
+            root=str(self.root),
+            seed=key.seed,
+            config=dict(sorted(arm.config_at(key.point).items())),
+            run=arm.run,
+            command=None if arm.command is None else list(arm.command),
+            results_file=arm.results.file if arm.results else None,
+            keep_stdout=bool(arm.results and arm.results.stdout),
+            parent=None if arm.parent is None else str(earlier[arm.parent]),
+            needs={name: str(earlier[name]) for name in sorted(arm.needs)},
+            inputs=list(arm.inputs),
+            cpus=arm.resources.cpus,
+            gpus=self.gpus(arm),
+            timeout=arm.resources.timeout,
+            preload=frameworks if arm.run else [],
+            trace_all=arm.name in self._traced,
+        )
+
+    def gpus(self, arm: Arm) -> int | None:
+        if arm.resources.gpus is None and not self.survey(arm).may_use_gpus:
+            return 0
+        return arm.resources.gpus
+
+    def survey(self, arm: Arm) -> Survey:
+        entry = (arm.run, arm.command)
+        if entry not in self._surveys:
+            self._surveys[entry] = survey(self.root, arm)
+        return self._surveys[entry]
+
+    def with_prerequisites(self, keys: Iterable[TrialKey]) -> list[TrialKey]:
+        """Each trial once, after those that it reads."""
+        ordered: dict[TrialKey, None] = {}
+
+        def add(key: TrialKey) -> None:
+            if key not in ordered:
+                for earlier in self.study.prerequisites(key).values():
+                    add(earlier)
+                ordered[key] = None
+
+        for key in keys:
+            add(key)
+        return list(ordered)
+
+    @functools.cached_property
+    def _machine_gpus(self) -> str:
+        return "all" if machine.gpus() else "0"
+
+    def _prerequisite_names(self, name: str) -> list[str]:
+        arm = self.study.arms[name]
+        return [*filter(None, [arm.parent]), *sorted(arm.needs)]
+
+
+def templates(arm: Arm) -> list[str]:
+    file = arm.results.file if arm.results else None
+    return [*(arm.command or ()), *filter(None, [file])]
+
+
+def check_templates(arm: Arm) -> None:
+    """Refuse a name between braces that nothing would fill."""
+    blank = Job("", "", 0, arm.config_at(arm.points[0]), needs=dict.fromkeys(arm.needs, ""))
+    known = {*command.values(blank), *["parent"] * (arm.parent is not None)}
+    whole = [template for template in templates(arm) if template != command.FLAGS]
+    for name in command.fields(whole):
+        if name == "flags":
+            fix = "In a list, write it as an element of its own; in a string, outside any quotes."
+            raise InputError("`{flags}` must be a whole argument.", at=arm.at, fix=fix)
+        if name not in known:
+            fix = f"{choices(name, sorted(known), 'names')} For plain braces, write {{{{{name}}}}}."
+            raise InputError(f"`{arm.name}` has nothing to fill {{{name}}}.", at=arm.at, fix=fix)
+
+
+def _kinds(study: Study) -> dict[tuple[str, Point], str]:
+    """A digest of what each point of each arm does, whatever it is called.
+
+    Twins, which do the very same, are numbered so that each really runs: a study that compares an
+    arm with its copy is measuring noise, and one shared result would hide it.
+    """
+    kinds: dict[tuple[str, Point], str] = {}
+    twins: Counter[str] = Counter()
+    done: set[str] = set()
+
+    def add(arm: Arm) -> None:
+        if arm.name in done:
+            return
+        done.add(arm.name)
+        for name in filter(None, (arm.parent, *arm.needs)):
+            add(study.arms[name])
+        entry = [arm.run, arm.command, arm.results and astuple(arm.results)]
+        parent = arm.parent and kinds[arm.parent, ()]
+        needs = [(name, kinds[name, ()]) for name in sorted(arm.needs)]
+        for point in arm.points:
+            kind = digest_of([entry, sorted(arm.config_at(point).items()), parent, needs])
+            kinds[arm.name, point] = f"{kind}-{twins[kind]}"
+            twins[kind] += 1
+
+    for name in sorted(study.arms):
+        add(study.arms[name])
+    return kinds
+
+
+def _fully_traced(study: Study) -> set[str]:
+    def reads_flops(name: str) -> bool:
+        metric = study.metrics.get(name)
+        if metric is None or metric.expression is None:
+            return name == "flops" and metric is None
+        return any(reads_flops(n.name) for n in walk(metric.expression) if isinstance(n, Name))
+
+    traced = {name for group in study.parity if group.trace_all for name in group.arms}
+    read = (term for gate in study.every_gate for term in terms(gate.claim))
+    traced |= {term.arm for term in read if reads_flops(term.name)}
+    chooses = {name: arm.select for name, arm in study.arms.items() if arm.select}
+    return traced | {name for name, select in chooses.items() if reads_flops(select.metric)}

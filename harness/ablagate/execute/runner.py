@@ -1,0 +1,120 @@
+"""Run a study's trials, reusing what the cache holds."""
+
+import contextlib
+from collections.abc import Iterable, Iterator
+from types import TracebackType
+from typing import Self
+
+from ablagate.errors import InputError
+from ablagate.evidence.records import TrialEvidence
+from ablagate.execute import crashes
+from ablagate.execute.batch import Batch
+from ablagate.execute.cache import Cache
+from ablagate.execute.events import Event, Notify
+from ablagate.execute.executor import Executor, executor_named
+from ablagate.execute.preflight import Preflight
+from ablagate.execute.recipes import Recipes, check_templates
+from ablagate.execute.schedule import Schedule, Work
+from ablagate.execute.shelf import Shelf
+from ablagate.execute.workspace import Workspace
+from ablagate.study.plan import Study, TrialKey
+
+__all__ = ["Event", "Runner"]
+
+
+class Runner:
+    """A context manager. All the evidence that it returns comes from one version of the code."""
+
+    def __init__(
+        self,
+        study: Study,
+        jobs: int | None = None,
+        on: str = "local",
+        notify: Notify | None = None,
+        fresh: bool = False,
+    ) -> None:
+        """`fresh` uses a throwaway cache."""
+        if jobs is not None and jobs < 1:
+            raise InputError(f"`jobs` is {jobs}.", fix="Give 1 or more, or leave it out.")
+        self._recipes = Recipes(study)
+        self._open_executor = executor_named(on)
+        self._executor: Executor | None = None
+        self._jobs, self._on, self._fresh = jobs, on, fresh
+        self._notify = notify or (lambda event: None)
+        self._returned: set[TrialKey] = set()
+        for arm in study.arms.values():
+            check_templates(arm)
+
+    def __enter__(self) -> Self:
+        with self._guarded():
+            self._workspace = Workspace(self._recipes.root)
+        folder = self._workspace.scratch if self._fresh else self._workspace.folder
+        self._shelf = Shelf(self._recipes, Cache(folder))
+        return self
+
+    def __exit__(
+        self,
+        kind: type[BaseException] | None,
+        error: BaseException | None,
+        trace: TracebackType | None,
+    ) -> None:
+        self._stop_executor()
+        self._workspace.close()
+
+    def preflight(self) -> dict[TrialKey, TrialEvidence]:
+        """What a few updates show of each matched arm; nothing if the cache holds them all."""
+        with self._guarded():
+            return Preflight(self._shelf, self._quiet_schedule, self._workspace.scratch).run()
+
+    def run(self, keys: Iterable[TrialKey]) -> dict[TrialKey, TrialEvidence]:
+        """The evidence of `keys` and their prerequisites.
+
+        Raises TrialCrashed only after every trial that could still run has ended.
+        """
+        wanted = self._recipes.with_prerequisites(keys)
+        evidence = self._shelf.evidence
+        for key in wanted:
+            if key not in self._returned:
+                self._notify(Event("planned", key))
+                if key in evidence:
+                    self._notify(Event("reused", key))
+        self._returned.update(wanted)
+        with self._guarded():
+            batch = Batch(self._shelf, self._schedule, self._notify, self._on)
+            batch.run([key for key in wanted if key not in evidence])
+        return {key: evidence[key] for key in wanted}
+
+    def adopt(self, key: TrialKey, identity: str) -> TrialEvidence | None:
+        """Take that entry as `key`'s result, whatever the code says today. None if it is gone."""
+        if any(self._shelf.adopt(key, entry) for entry in self._shelf.cache.find(identity)):
+            return self._shelf.evidence[key]
+        return None
+
+    def _schedule(self, work: Work) -> Schedule:
+        return Schedule(work, self._recipes, self._started_executor, self._workspace, self._notify)
+
+    def _quiet_schedule(self, work: Work) -> Schedule:
+        return Schedule(
+            work, self._recipes, self._started_executor, self._workspace, lambda _: None
+        )
+
+    def _started_executor(self) -> Executor:
+        if self._executor is None:
+            self._executor = self._open_executor(self._recipes.root, self._jobs)
+        return self._executor
+
+    def _stop_executor(self) -> None:
+        executor, self._executor = self._executor, None
+        if executor is not None:
+            executor.close()
+
+    @contextlib.contextmanager
+    def _guarded(self) -> Iterator[None]:
+        """Leave no job running after an error, and explain a disk that fails."""
+        try:
+            yield
+        except BaseException as error:
+            self._stop_executor()
+            if isinstance(error, OSError):
+                raise crashes.cache_failed(error) from error
+            raise

@@ -1,0 +1,149 @@
+"""Start tasks as the executor has room and their locks are free, and start again those it loses."""
+
+from collections import deque
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Protocol
+
+from filelock import FileLock
+
+from ablagate.execute import command
+from ablagate.execute.events import Event, Notify
+from ablagate.execute.executor import Executor
+from ablagate.execute.files import digest_of
+from ablagate.execute.job import Ending, Job
+from ablagate.execute.recipes import Recipes
+from ablagate.execute.workspace import Workspace
+from ablagate.study.plan import TrialKey
+
+MAX_RETRIES = 3
+_POLL_SECONDS = 0.2
+
+
+@dataclass
+class Task:
+    key: TrialKey
+    job: Job
+    retries: int = 0
+    resumed: bool = False
+    locks: list[FileLock] = field(default_factory=list)
+
+
+class Work(Protocol):
+    """What a schedule asks of whoever wants trials run."""
+
+    def job(self, key: TrialKey) -> Job:
+        """A job in a new folder, not yet saved."""
+
+    def still_needed(self, key: TrialKey) -> bool:
+        """Asked while the trial's slot is locked, just before it starts."""
+
+    def ended(self, task: Task, ending: Ending) -> None: ...
+
+
+class Schedule:
+    def __init__(
+        self,
+        work: Work,
+        recipes: Recipes,
+        executor: Callable[[], Executor],
+        workspace: Workspace,
+        notify: Notify,
+    ) -> None:
+        self._work = work
+        self._recipes = recipes
+        self._executor = executor
+        self._workspace = workspace
+        self._notify = notify
+        self._queues: dict[tuple[int, int | None], deque[TrialKey]] = {}
+        self._locked_out: deque[TrialKey] = deque()
+        self._announced: set[TrialKey] = set()
+        self._running: dict[str, Task] = {}
+        self._halted = False
+
+    def add(self, key: TrialKey) -> None:
+        arm = self._recipes.study.arms[key.arm]
+        self._queues.setdefault((arm.resources.cpus, self._recipes.gpus(arm)), deque()).append(key)
+
+    def resume(self, key: TrialKey, job: Job) -> bool:
+        """Take up a job that an earlier run left on a cluster."""
+        task = Task(key, job, resumed=True)
+        if self._lock(task) and self._executor().resume(job):
+            self._running[job.path] = task
+            self._notify(Event("waiting", key, "for the job that an earlier run submitted"))
+            self._notify(Event("started", key))
+            return True
+        self._unlock(task)
+        return False
+
+    def halt(self) -> None:
+        """Start nothing more; `drain` returns once the running tasks have ended."""
+        self._halted = True
+
+    def drain(self) -> None:
+        try:
+            while self._running or (
+                not self._halted and (self._locked_out or any(self._queues.values()))
+            ):
+                self._start_what_fits()
+                if self._running or self._locked_out:
+                    for ending in self._executor().wait(_POLL_SECONDS):
+                        self._end(ending)
+                while self._locked_out:
+                    self.add(self._locked_out.popleft())
+        finally:
+            for task in self._running.values():
+                self._unlock(task)
+
+    def _start_what_fits(self) -> None:
+        for resources, queue in list(self._queues.items()):
+            while queue and not self._halted and self._executor().has_room(*resources):
+                key = queue.popleft()
+                task = Task(key, self._work.job(key))
+                if not self._lock(task):
+                    self._locked_out.append(key)
+                elif self._work.still_needed(key):
+                    self._start(task)
+                    self._notify(Event("started", key))
+                else:
+                    self._unlock(task)
+
+    def _start(self, task: Task) -> None:
+        self._running[task.job.path] = task
+        task.job.save()
+        self._executor().start(task.job)
+
+    def _end(self, ending: Ending) -> None:
+        task = self._running.pop(ending.path)
+        if ending.lost and task.retries < MAX_RETRIES:
+            task.job.folder.ticket.unlink(missing_ok=True)
+            self._notify(Event("retried", task.key, f"it {ending.failure}"))
+            self._start(
+                Task(task.key, self._work.job(task.key), task.retries + 1, locks=task.locks)
+            )
+            return
+        try:
+            self._work.ended(task, ending)
+        finally:
+            self._unlock(task)
+
+    def _lock(self, task: Task) -> bool:
+        wanted = {}
+        if not task.job.preflight:
+            wanted[self._recipes.slot(task.key)] = "for another run, which is doing this trial"
+        if shared := command.shared_results_path(task.job):
+            why = f"for its turn at {shared.name}; put {{dir}} in `results` to run trials together"
+            wanted[digest_of(str(shared))[:24]] = why
+        for name, why in wanted.items():
+            if (lock := self._workspace.try_lock(name)) is None:
+                self._unlock(task)
+                if task.key not in self._announced:
+                    self._announced.add(task.key)
+                    self._notify(Event("waiting", task.key, why))
+                return False
+            task.locks.append(lock)
+        return True
+
+    def _unlock(self, task: Task) -> None:
+        while task.locks:
+            task.locks.pop().release()

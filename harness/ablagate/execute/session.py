@@ -1,0 +1,139 @@
+"""Watch one Python process of a trial, and write down what it did.
+
+A session starts before any of the project's code. The process that started it keeps results in
+memory until it finishes; a fork of it writes them at once, since forks skip exit handlers.
+"""
+
+from __future__ import annotations
+
+import atexit
+import os
+import sys
+from pathlib import Path
+from types import TracebackType
+from typing import TYPE_CHECKING, Any, NoReturn
+
+from ablagate.execute import libraries
+from ablagate.execute.job import JOB_VARIABLE, Job
+from ablagate.execute.notes import Journal
+from ablagate.execute.recording import Rows, logged
+from ablagate.execute.tracking import Tracker
+from ablagate.execute.trial import Trial
+
+if TYPE_CHECKING:
+    from ablagate.observe import Observer
+
+
+class Session:
+    running: Session | None = None
+
+    def __init__(self, job: Job, *, observed: bool = True) -> None:
+        Session.running = self
+        self.job = job
+        self.trial = Trial(self)
+        self.observer: Observer | None = None
+        self._journal = Journal(job.folder.notes)
+        self._blind: str | None = None
+        self._read: set[str] = set()
+        self._rows = Rows()
+        self._logs: dict[str, float] = {}
+        self._holding = False
+        self._finished = False
+        os.register_at_fork(after_in_child=self._forked)
+        self.tracker = Tracker(Path(job.root), self._journal)
+        self.tracker.install()
+        if observed:
+            self._observe()
+
+    def read(self, key: str) -> None:
+        if key not in self._read:
+            self._read.add(key)
+            if self._finished:
+                self._journal.write(read={key})
+
+    def record(self, columns: dict[str, Any]) -> None:
+        self._rows.add(columns)
+        self._changed()
+
+    def log(self, values: dict[str, Any]) -> None:
+        self._logs.update({name: logged(name, value) for name, value in values.items()})
+        self._changed()
+
+    def finish(self, *, returned: bool = False) -> None:
+        if self._finished:
+            return
+        self._finished = True
+        observation = None if self.observer is None else self.observer.finish()
+        if self.observer is not None and self.observer.stopped:
+            self.job.folder.stopped.touch()
+        self.tracker.note_extensions()
+        self._save(
+            read=self._read,
+            observation=observation,
+            blind=self._blind if "torch" in sys.modules else None,
+            libraries=libraries.imported(),
+            interpreter=libraries.interpreter(),
+            unsaved=-self._holding,
+            returned=returned,
+        )
+
+    def _observe(self) -> None:
+        try:
+            from ablagate.observe import Observer
+
+            observer = Observer(
+                self.job.seed, trace_all=self.job.trace_all, preflight=self.job.preflight
+            )
+            observer.start()
+        except ModuleNotFoundError as error:
+            self._blind = f"the command's Python lacks {error.name}, which observation needs"
+        else:
+            self.observer = observer
+
+    def _changed(self) -> None:
+        if self._finished:
+            self._save()
+        elif not self._holding:
+            self._holding = True
+            self._journal.write(unsaved=1)
+
+    def _save(self, **facts: Any) -> None:
+        rank = os.environ.get("RANK", os.environ.get("LOCAL_RANK", ""))
+        rows, logs = self._rows, self._logs
+        self._rows, self._logs = Rows(), {}
+        self._journal.write(rows=rows, logs=logs, rank=int(rank) if rank.isdigit() else 0, **facts)
+
+    def _forked(self) -> None:
+        self._finished = True
+        self._rows, self._logs = Rows(), {}
+
+
+def attach(*, observed: bool = True) -> Session:
+    """The session of a process that a trial started, which finishes when the process exits."""
+    if Session.running is not None:
+        return Session.running
+    job = Job.load(os.environ[JOB_VARIABLE])
+    if job.preflight and job.folder.stopped.exists():
+        os._exit(0)  # the next step of a shell script, which would find no trained model
+    sys.path.append(job.root)
+    session = Session(job, observed=observed)
+    exit_now, report = os._exit, sys.excepthook
+
+    def finish_and_exit(status: int) -> NoReturn:
+        session.finish()
+        exit_now(status)
+
+    def end_preflight_quietly(
+        kind: type[BaseException], error: BaseException, trace: TracebackType | None
+    ) -> None:
+        # Status 0, or a launcher would kill the other ranks before they have reported.
+        if session.observer is not None and session.observer.stopped:
+            finish_and_exit(0)
+        report(kind, error, trace)
+
+    os._exit = finish_and_exit
+    sys.excepthook = end_preflight_quietly
+    atexit.register(session.finish)
+    if os.path.isfile(sys.argv[0]):
+        session.tracker.note(sys.argv[0])
+    return session

@@ -1,0 +1,38 @@
+"""`ablagate trial`: one trial in the foreground, for a debugger."""
+
+import os
+from pathlib import Path
+
+from ablagate.errors import InputError, TrialCrashed
+from ablagate.execute.crashes import Unusable
+from ablagate.execute.foreground import run_in_foreground
+from ablagate.study import load
+from ablagate.study.expression import arm_at
+from ablagate.study.parser import parse_arm
+from ablagate.study.plan import Study, TrialKey
+from ablagate.study.source import choices
+
+
+def trial(study: str | os.PathLike[str], arm: str, seed: int | None = None) -> int:
+    """Run `arm`, such as `static(depth=10)`, at `seed` or its first. Returns the exit code, 0."""
+    plan = load(Path(study))
+    try:
+        run_in_foreground(plan, _key(plan, arm, seed))
+    except Unusable as error:
+        raise TrialCrashed(str(error)) from None
+    return 0
+
+
+def _key(study: Study, text: str, seed: int | None) -> TrialKey:
+    name, at = parse_arm(text)
+    if name not in study.arms:
+        fix = choices(name, study.arms, "arms and steps")
+        raise InputError(f"There is no arm or step `{name}`.", fix=fix)
+    arm = study.arms[name]
+    if not arm.run and not arm.command:
+        raise InputError(f"`{name}` has nothing to run.", at=arm.at, fix="Set `run` or `command`.")
+    points = arm.points_for(at)
+    if len(points) != 1 or arm.split(at)[1]:
+        fix = f"Name one, such as {arm_at(name, arm.points[0])}."
+        raise InputError(f"`{text}` is not one trial of this study.", fix=fix)
+    return TrialKey(name, points[0], arm.seeds[0] if seed is None else seed)
