@@ -1,0 +1,60 @@
+"""Arrow to NumPy and back, through their buffers.
+
+Arrow's own conversions import pandas wherever it is installed, which takes longer than a verdict.
+"""
+
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+
+
+def whole(column: pa.Array | pa.ChunkedArray) -> pa.Array:
+    """`column` in one piece, copied only if it is in several."""
+    if isinstance(column, pa.Array):
+        return column
+    if column.num_chunks == 0:
+        return pa.nulls(0, column.type)
+    return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+
+
+def decoded(column: pa.Array | pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:
+    """`column` without dictionary encoding."""
+    return column.cast(column.type.value_type) if pa.types.is_dictionary(column.type) else column
+
+
+def is_number(kind: pa.DataType) -> bool:
+    """Whether a column of this type can be averaged. Booleans count as 0 and 1."""
+    types = pa.types
+    return bool(types.is_boolean(kind) or types.is_integer(kind) or types.is_floating(kind))
+
+
+def to_numpy(column: pa.Array | pa.ChunkedArray, null: float = np.nan) -> Array:
+    """A column of numbers or booleans, with `null` in its empty cells. It may be read-only."""
+    array = whole(column)
+    if pa.types.is_boolean(array.type):
+        array = array.cast(pa.uint8())
+    dtype = np.dtype(array.type.to_pandas_dtype())
+    if len(array) == 0:
+        return np.empty(0, dtype)
+    values = np.frombuffer(array.buffers()[1], dtype, len(array), array.offset * dtype.itemsize)
+    return np.where(to_numpy(array.is_valid()), values, null) if array.null_count else values
+
+
+def from_numpy(values: Array) -> pa.Array:
+    """A one-dimensional array of integers or floats."""
+    buffer = pa.py_buffer(np.ascontiguousarray(values))
+    return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), len(values), [None, buffer])
+
+
+def encode(column: pa.ChunkedArray) -> tuple[Array, pa.Array]:
+    """The distinct values of `column`, and each row's place among them: their count, if empty."""
+    if pa.types.is_dictionary(column.type):
+        encoded = whole(column.unify_dictionaries())
+    else:
+        encoded = whole(column.dictionary_encode())
+    places = to_numpy(encoded.indices.cast(pa.int32()), len(encoded.dictionary))
+    return places, encoded.dictionary

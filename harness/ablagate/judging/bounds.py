@@ -1,0 +1,218 @@
+"""One-sided confidence bounds that cover chance in seeds and in items. Closed form throughout.
+
+A bound at `risk` lies on the wrong side of the truth at most about that often. docs/statistics.md
+derives each rule, and benchmarks/error_rates.py measures how well they hold.
+"""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from fractions import Fraction
+from functools import cache
+from typing import Literal
+
+from ablagate.evidence.arrays import Array
+from ablagate.judging.estimates import Estimate, Extreme, Quantity, Slope, combined, readings
+from ablagate.judging.readings import Reading
+from ablagate.judging.spread import ItemSpread, item_spread, seed_deviations, seeds_of
+
+Source = Literal["seeds", "items"]
+
+DIGITS = 7
+"""A bound's distance is rounded to these, so that a library's last bits cannot reach a verdict."""
+
+
+@cache
+def quantile(df: float, risk: float) -> float:
+    """Student's t, with `risk` above it."""
+    from scipy.special import stdtrit
+
+    return -float(stdtrit(df, risk))
+
+
+def seeds_and_items(seed: float, seeds: int, shared: float, df: float, risk: float) -> float:
+    """The reach of two variances: of the seeds' means, and what the items add to that.
+
+    Satterthwaite's degrees of freedom trust a seed variance that is small by luck. That is
+    harmless from three seeds at a risk of 5%, but gives 8% with two seeds, and triples a risk of
+    0.5%. There, each variance gets its own t, which Banerjee proved never exceeds the risk.
+    """
+    if seeds < 3 or risk < 0.05 or not (seed and shared):
+        own = (quantile(seeds - 1, risk) ** 2 * seed, quantile(df, risk) ** 2 * shared)
+        return math.sqrt(sum(own))
+    share = seed / (seed + shared)
+    pooled = 1 / (share**2 / (seeds - 1) + (1 - share) ** 2 / df)
+    return quantile(pooled, risk) * math.sqrt(seed + shared)
+
+
+@dataclass(frozen=True)
+class Noise:
+    """The chance in a weighted sum of readings, divided by `scale` so that squares stay finite."""
+
+    slope: Slope
+    scale: float
+    deviations: Array
+    """One for each seed; a single 0 if seeds are held fixed."""
+    items: ItemSpread | None
+
+    @staticmethod
+    def of(slope: Slope, *, seeds_vary: bool) -> Noise:
+        scale = max(abs(c) * max(map(abs, reading.span)) for reading, c in slope.items()) or 1.0
+        slope = {reading: c / scale for reading, c in slope.items()}
+        seeds = seeds_of(list(slope))
+        deviations = seed_deviations(slope, seeds) if seeds_vary else seed_deviations({}, [0])
+        return Noise(slope, scale, deviations, item_spread(slope, seeds))
+
+    @property
+    def seeds(self) -> int:
+        return len(self.deviations)
+
+    @property
+    def seed_variance(self) -> float:
+        return float((self.deviations**2).sum()) / (self.seeds * (self.seeds - 1) or 1)
+
+    @property
+    def covers(self) -> tuple[Source, ...]:
+        measured: dict[Source, bool] = {"seeds": self.seeds > 1, "items": self.items is not None}
+        return tuple(source for source, found in measured.items() if found)
+
+    def reach(self, side: int, risk: float) -> float:
+        """How far the bound lies above (1) or below (-1) the estimate; infinite if unknown."""
+        items = self.items
+        if items is None:
+            reach = self._seeds_alone(side, risk)
+        elif items.df == 0:
+            reach = math.inf
+        else:
+            # Chance in seeds can only add to that in items, however close the seeds happen to lie.
+            reach = quantile(items.df, risk) * math.sqrt(items.variance)
+            if self.seeds > 1:
+                both = seeds_and_items(self.seed_variance, self.seeds, items.shared, items.df, risk)
+                reach = max(reach, both + self._medians(side, risk))
+            reach = max(reach, self._small_counts(items, side, risk))
+        return reach * self.scale
+
+    def _seeds_alone(self, side: int, risk: float) -> float:
+        chancy = [reading for reading in self.slope if not reading.counted]
+        if self.seeds == 1:
+            return math.inf if chancy else 0.0
+        variance = self.seed_variance
+        reach = quantile(self.seeds - 1, risk) * math.sqrt(variance) + self._medians(side, risk)
+        if chancy and all(each.success and each.parts[0].cells.shape[1] == 1 for each in chancy):
+            skew = float((self.deviations**3).sum()) / self.seeds**3 / variance if variance else 0
+            units = dict.fromkeys(chancy, float(self.seeds))
+            as_items = ItemSpread(variance, 0, self.seeds - 1, skew, units, units)
+            return max(reach, self._small_counts(as_items, side, risk))
+        copies = all(len(set(reading.by_seed.values())) == 1 for reading in chancy)
+        return math.inf if chancy and copies else reach
+
+    def _small_counts(self, items: ItemSpread, side: int, risk: float) -> float:
+        """What t misses in right-or-wrong results, whose variance moves with their mean.
+
+        The score bound with a continuity correction follows McNemar's and Clopper and Pearson's
+        exact tests. No sample rules out a kind of item that is too rare for it to have met.
+        """
+        agree = items.silent and not sum(c * r.value for r, c in self.slope.items() if r.sampled)
+        step = unseen = 0.0
+        for reading, units in items.units.items():
+            weight, (low, high) = self.slope[reading], reading.span
+            if reading.success or agree:
+                room = (high if weight * side > 0 else low) - float(reading.value)
+                unseen += abs(weight * room) * (1 - risk ** (1 / items.fewest[reading]))
+            if reading.success:
+                copies = not reading.sampled or len(set(reading.by_seed.values())) == 1
+                step += abs(weight) * high / units / (1 if copies else len(reading.by_seed))
+        if not step:
+            return unseen
+        z = quantile(math.inf, risk)
+        drift = z * z * max(side * items.skew, 0) / 2
+        return max(unseen, step / 2 + drift + math.sqrt(z * z * items.variance + drift * drift))
+
+    def _medians(self, side: int, risk: float) -> float:
+        """Medians are not paired by seed: those that add are taken to move as one."""
+        reaches = {True: 0.0, False: 0.0}
+        for reading, weight in self.slope.items():
+            if reading.is_median:
+                reaches[weight > 0] += abs(weight) * _median_reach(reading, weight * side > 0, risk)
+        return math.hypot(*reaches.values())
+
+
+def _median_reach(reading: Reading, upward: bool, risk: float) -> float:
+    """The order statistic of the sign test or, with too few seeds for one, a normal's bound."""
+    from scipy.special import bdtr
+
+    values = sorted(reading.by_seed.values(), reverse=upward)
+    count = len(values)
+    rank = int((bdtr(range(count), count, 0.5) <= risk).sum())
+    reach = abs(float(values[max(rank - 1, 0)] - reading.value))
+    if rank:
+        return reach
+    mean = sum(values) / count
+    variance = sum(float(value - mean) ** 2 for value in values) / (count - 1)
+    return max(reach, quantile(count - 1, risk) * math.sqrt(math.pi / 2 * variance / count))
+
+
+class Bounds:
+    """The bounds of quantities that one claim holds. None stands for no bound."""
+
+    def __init__(self, *, seeds_vary: bool):
+        self._seeds_vary = seeds_vary
+        self.noises: dict[frozenset[tuple[Reading, float]], Noise] = {}
+
+    def bound(self, quantity: Quantity, side: int, risk: float) -> Fraction | None:
+        if isinstance(quantity, Extreme):
+            return self._of_extreme(quantity, side, risk)
+        if not quantity.bounded:
+            return None
+        reach = self._reach(quantity.slope, side, risk)
+        if quantity.divisor and math.isfinite(reach):
+            reach = self._fieller(quantity, reach, side, risk)
+        if not math.isfinite(reach):
+            return None
+        bound = quantity.value + side * Fraction(f"{reach:.{DIGITS}g}")
+        if quantity.linear and all(each.success and each.sampled for each in quantity.slope):
+            bound = side * min(side * bound, side * _utmost(quantity, side))
+        return bound
+
+    def noise(self, slope: Slope) -> Noise:
+        key = frozenset(slope.items())
+        if key not in self.noises:
+            self.noises[key] = Noise.of(slope, seeds_vary=self._seeds_vary)
+        return self.noises[key]
+
+    def _reach(self, slope: Slope, side: int, risk: float) -> float:
+        return self.noise(slope).reach(side, risk) if slope else 0.0
+
+    def _of_extreme(self, quantity: Extreme, side: int, risk: float) -> Fraction | None:
+        """A maximum is below a bound only if every branch is, which needs no correction.
+
+        It is above one as soon as any branch is, so there the branches share the risk.
+        """
+        if side != quantity.side:
+            risk /= sum(bool(readings(branch)) for branch in quantity.branches)
+        bounds = [self.bound(branch, side, risk) for branch in quantity.branches]
+        known = [quantity.side * bound for bound in bounds if bound is not None]
+        if not known or (side == quantity.side and None in bounds):
+            return None
+        return quantity.side * max(known)
+
+    def _fieller(self, quotient: Estimate, reach: float, side: int, risk: float) -> float:
+        """A/B could be d more if A - (A/B + d)B could be zero, whose variance is quadratic in d."""
+        doubt = self._reach(quotient.divisor, -1, risk)
+        if doubt >= 1:
+            return math.inf
+        if not reach:
+            return 0.0
+        moved = combined((quotient.slope, 1), (quotient.divisor, -side * reach))
+        tilt = (self._reach(moved, side, risk) / reach) ** 2 - 1 - doubt**2
+        return reach * (tilt + math.sqrt(tilt**2 + 4 * (1 - doubt**2))) / (2 * (1 - doubt**2))
+
+
+def _utmost(estimate: Estimate, side: int) -> Fraction:
+    """The value with every answer right or wrong, whichever moves it towards `side`."""
+    moves = (
+        Fraction(c) * (Fraction(reading.span[c * side > 0]) - reading.value)
+        for reading, c in estimate.slope.items()
+    )
+    return estimate.value + sum(moves)

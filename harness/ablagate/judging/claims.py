@@ -1,0 +1,181 @@
+"""A claim set against the evidence: its groups, and in each the comparisons that must hold."""
+
+from __future__ import annotations
+
+import itertools
+from collections import defaultdict
+from dataclasses import dataclass
+from fractions import Fraction
+
+from ablagate.judging import estimates
+from ablagate.judging.estimates import Quantity
+from ablagate.judging.frames import Kind
+from ablagate.judging.reader import Group, evaluate
+from ablagate.judging.readings import Reading, blocks_in, require_same_cohorts
+from ablagate.judging.selection import Selector
+from ablagate.judging.trouble import Trouble
+from ablagate.study.expression import Comparison, Number, Scalar, Term, terms
+from ablagate.study.plan import Gate
+from ablagate.study.reads import metric_of, sums
+
+MAX_GROUPS = 10_000
+
+_TURNED: dict[Comparison, Comparison] = {"<": ">", "<=": ">=", ">": "<", ">=": "<=", "==": "=="}
+_SIGNS = {"<": (-1,), "<=": (-1, 0), ">": (1,), ">=": (0, 1), "==": (0,)}
+
+
+@dataclass(frozen=True)
+class Condition:
+    """`quantity comparison threshold`. A bare value has no comparison."""
+
+    quantity: Quantity
+    comparison: Comparison | None = None
+    threshold: Fraction = Fraction(0)
+
+    @property
+    def value(self) -> Fraction:
+        """The estimate, which is the threshold itself if only rounding parts them."""
+        tied = estimates.active(self.quantity).sign(self.threshold) == 0
+        return self.threshold if tied else self.quantity.value
+
+    def holds_at(self, value: Fraction) -> bool:
+        assert self.comparison is not None
+        return (value > self.threshold) - (value < self.threshold) in _SIGNS[self.comparison]
+
+    @property
+    def margin(self) -> Fraction:
+        """How far the estimate lies on the passing side."""
+        gap = self.value - self.threshold
+        return {">": gap, "<": -gap}.get((self.comparison or "=")[0], -abs(gap))
+
+
+class Claims:
+    """One gate, validity check or diagnostic. Everything here may raise Trouble."""
+
+    def __init__(self, selector: Selector, gate: Gate):
+        self.gate = gate
+        self.reader = selector.reader
+        self.targets = {term: selector.target(term) for term in terms(gate.claim)}
+        self._sums = list(sums(self.reader.study, gate.claim.sides))
+        self._check_kinds()
+
+    def groups(self) -> list[Group]:
+        """The groups that any arm has at any seed; an arm that lacks one fails when it is read."""
+        each = self.gate.each
+        labels = tuple(name for name in each if name != "seed")
+        found: set[tuple[int, ...]] = set() if labels else {()}
+        for term, target in self.targets.items():
+            if labels and dict(target.labels).keys().isdisjoint(labels):
+                found |= self.reader.groups(term, target, self.gate.where, labels)
+        if not found:
+            raise Trouble(f"No term varies by `{labels[0]}`, so there are no groups.")
+        seeds = self.seeds() if "seed" in each else [0]
+        if (count := len(found) * len(seeds)) > MAX_GROUPS:
+            raise Trouble(f"`each` gives {count:,} groups, and the limit is {MAX_GROUPS:,}.")
+        if (self.gate.at_least or 0) > count:
+            raise Trouble(f"It must hold in {self.gate.at_least} groups, but there are {count}.")
+        groups = (
+            {"seed": seed, **dict(zip(labels, codes, strict=True))}
+            for codes, seed in itertools.product(found, seeds)
+        )
+        return sorted(tuple((name, group[name]) for name in each) for group in groups)
+
+    def seeds(self) -> list[int]:
+        """An arm with a single seed stands for every seed."""
+        per_arm = [
+            sorted(seed for _, _, seeds in blocks_in(column, scope) for seed in seeds)
+            for term, target in self.targets.items()
+            for column, scope in self.reader.scopes(term, target, self.gate.where)
+        ]
+        return max(per_arm, key=len)
+
+    def named(self, group: Group) -> dict[str, Scalar]:
+        labels = self.reader.frames.labels
+        return {name: code if name == "seed" else labels[name].value(code) for name, code in group}
+
+    def conditions(self, group: Group) -> list[Condition]:
+        """A constant is always the threshold, on whichever side it was written."""
+        claim = self.gate.claim
+        sides = [evaluate(side, lambda term: self._read(term, group)) for side in claim.sides]
+        self._check_scale(group)
+        self._check_cohorts(estimates.readings(*sides))
+        if not claim.comparisons:
+            return [Condition(sides[0])]
+        conditions = []
+        for index, comparison in enumerate(claim.comparisons):
+            left, right = sides[index : index + 2]
+            if not terms(claim.sides[index + 1]):
+                conditions.append(Condition(left, comparison, right.value))
+            elif not terms(claim.sides[index]):
+                conditions.append(Condition(right, _TURNED[comparison], left.value))
+            else:
+                difference = estimates.add(left, estimates.scaled(right, -1))
+                conditions.append(Condition(difference, comparison))
+        return conditions
+
+    def is_share(self, group: Group) -> bool:
+        """Whether its numbers read best as percentages."""
+        summands = self._sums[0]
+        if any(isinstance(node, Number) and node.percent for node, _ in summands):
+            return True
+        return all(
+            isinstance(node, Term) and factor <= 1 and self._term_is_share(node, group)
+            for node, factor in summands
+            if not isinstance(node, Number)
+        )
+
+    def _term_is_share(self, term: Term, group: Group) -> bool:
+        if metric_of(self.reader.study, term).unit:
+            return True
+        (reading, *_) = estimates.readings(self._read(term, group))
+        return not term.total and reading.kind == "recorded" and reading.success == 1
+
+    def _read(self, term: Term, group: Group) -> Quantity:
+        """`term` is one of the claim's, or lies inside one of its derived metrics."""
+        target = next(t for of, t in self.targets.items() if (of.arm, of.at) == (term.arm, term.at))
+        return self.reader.estimate(term, target, self.gate.where, group)
+
+    def _check_scale(self, group: Group) -> None:
+        for summands in self._sums:
+            constants = [n for n, _ in summands if isinstance(n, Number) and n.percent]
+            for node, factor in summands if constants else ():
+                if not isinstance(node, Term) or metric_of(self.reader.study, node).unit:
+                    continue
+                shrunk = estimates.scaled(self._read(node, group), min(factor, Fraction(1)))
+                value = estimates.active(shrunk)
+                if value.sign(Fraction(1)) > 0 or value.sign(Fraction(-1)) < 0:
+                    raise Trouble(
+                        f"`{node}` lies outside [-1, 1], so `{constants[0]}` is on another scale. "
+                        "If it is in percent, give its metric `unit: percent`; if not, write a "
+                        "plain number."
+                    )
+
+    def _check_cohorts(self, readings: list[Reading]) -> None:
+        alike: dict[object, list[Reading]] = defaultdict(list)
+        for reading in readings:
+            if reading.metric.macro and reading.across.isdisjoint(reading.metric.macro):
+                alike[reading.metric.name].append(reading)
+        for each in alike.values():
+            require_same_cohorts(self.reader.frames, each)
+
+    def _check_kinds(self) -> None:
+        """A single value may stand for every group, as chance does, but not for items it lacks."""
+        labels = sorted({*self.gate.each, *self.gate.where} - {"seed"})
+        kinds: dict[str, dict[Kind, str]] = defaultdict(dict)
+        for term, target in self.targets.items():
+            for column, _ in self.reader.scopes(term, target, self.gate.where):
+                kinds[column.name][column.kind] = str(target.view)
+        for name, arms in kinds.items():
+            if "measured" in arms and len(arms) > 1:
+                own = next(arm for kind, arm in arms.items() if kind != "measured")
+                raise Trouble(
+                    f"{own} reports a `{name}` of its own, while that of {arms['measured']} is "
+                    "the harness's measurement. Rename the column, or report it in both."
+                )
+            nothing_else = not any("recorded" in each for each in kinds.values())
+            if labels and (nothing_else or {"recorded", "logged"} <= arms.keys()):
+                arm = arms.get("logged") or arms["measured"]
+                raise Trouble(
+                    f"`{name}` of {arm} is a single value, so it has no `{labels[0]}` to pick or "
+                    "group items by."
+                )

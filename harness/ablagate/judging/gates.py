@@ -1,0 +1,211 @@
+"""Whether a gate passes, and how its risk is shared so that the study's error rates hold.
+
+A study advances only if every gate passes, so each may spend its whole risk on a false pass. One
+miss closes it, so its gates share the risk of a false miss. Within a gate that needs k of n groups,
+a false pass takes one of n - k + 1 groups and a false miss one of k, and they share it likewise.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from fractions import Fraction
+
+from ablagate.judging import estimates
+from ablagate.judging.bounds import Bounds
+from ablagate.judging.claims import Claims, Condition
+from ablagate.judging.reader import Group
+from ablagate.judging.selection import Selector
+from ablagate.judging.trouble import Trouble
+from ablagate.judging.verdict import GateResult, GateStatus, GroupResult
+from ablagate.study.expression import terms
+from ablagate.study.plan import MEASURED, Gate, Study
+
+DEFAULT_LEVEL = Fraction(95, 100)
+RANK: dict[GateStatus | None, int] = {"miss": 0, "inconclusive": 1, "pass": 2, None: 2}
+
+
+@dataclass(frozen=True)
+class Risks:
+    """Of a false pass and of a false miss, in one group."""
+
+    passing: float
+    missing: float
+
+    @staticmethod
+    def of(gate: Gate, groups: int, sharing: int) -> Risks:
+        risk, needed = 1 - (gate.confidence or DEFAULT_LEVEL), gate.at_least or groups
+        ways = 2 if gate.claim.comparisons[1:] or "==" in gate.claim.comparisons else 1
+        return Risks(float(risk / (groups - needed + 1)), float(risk / (sharing * needed * ways)))
+
+
+@dataclass(frozen=True)
+class _Judged:
+    """One group, by its deciding condition."""
+
+    result: GroupResult
+    condition: Condition
+    clear: GateStatus | None
+    """What its bounds, as shown, would make of it."""
+
+
+def risk_sharers(study: Study) -> int:
+    """The gates that can close the study on their bounds, in any stage."""
+    return sum(gate.confidence is not None for gate in study.gates) or 1
+
+
+def unjudged(gate: Gate, stage: str | None = None, *notes: str) -> GateResult:
+    return GateResult(
+        gate.name,
+        "skipped",
+        str(gate.claim),
+        level=float(gate.confidence or DEFAULT_LEVEL),
+        decided_by="bounds" if gate.confidence else "estimate",
+        stage=stage,
+        at_least=gate.at_least,
+        where=dict(gate.where),
+        notes=notes,
+    )
+
+
+def judge_gate(selector: Selector, gate: Gate, sharing: int = 1) -> GateResult:
+    """Raises Trouble if the evidence does not allow an answer."""
+    try:
+        return _judge(Claims(selector, gate), sharing)
+    except OverflowError:
+        raise Trouble("A value is too large to be a finite number.") from None
+
+
+def _judge(claims: Claims, sharing: int) -> GateResult:
+    gate, groups = claims.gate, claims.groups()
+    bounds = Bounds(seeds_vary=gate.over is None)
+    risks = Risks.of(gate, len(groups), sharing)
+    judged = [_judge_group(claims, group, bounds, risks) for group in groups]
+    noises = list(bounds.noises.values())
+    result = replace(
+        unjudged(gate),
+        status=None,
+        covers=tuple(s for s in ("seeds", "items") if any(s in each.covers for each in noises)),
+        percent=claims.is_share(groups[0]),
+        groups=tuple(each.result for each in judged) if gate.each else (),
+        notes=tuple(dict.fromkeys(_notes(claims, bounds))),
+    )
+    if gate.each and not gate.claim.comparisons:
+        return result
+
+    needed = gate.at_least or len(groups)
+    ranked = sorted(judged, key=lambda each: (-RANK[each.result.status], -each.condition.margin))
+    deciding, condition = ranked[needed - 1].result, ranked[needed - 1].condition
+    result = replace(result, value=deciding.value, low=deciding.low, high=deciding.high)
+    if condition.comparison is None:
+        return result
+    clear = sorted((each.clear for each in judged), key=RANK.__getitem__)[-needed]
+    result = replace(
+        result,
+        status=deciding.status,
+        group=deciding.group if gate.each else None,
+        comparison=condition.comparison,
+        threshold=float(condition.threshold),
+        band=_band(claims, groups[0]),
+        within_noise=not gate.confidence and clear == "inconclusive" and _has_bounds(deciding),
+    )
+    if not gate.confidence:
+        return result
+    result = replace(result, pass_level=1 - risks.passing, miss_level=1 - risks.missing)
+    return replace(result, notes=(*result.notes, *_why_undecided(gate, result, clear)))
+
+
+def _judge_group(claims: Claims, group: Group, bounds: Bounds, risks: Risks) -> _Judged:
+    gate = claims.gate
+    shown = float(1 - (gate.confidence or DEFAULT_LEVEL))
+    conditions = claims.conditions(group)
+    judged = []
+    for condition in conditions:
+        status: GateStatus | None = None
+        clear: GateStatus | None = None
+        if condition.comparison:
+            clear = _by_bounds(condition, bounds, Risks(shown, shown))
+            status = "pass" if condition.holds_at(condition.value) else "miss"
+            if gate.confidence and _one_seed(gate, condition):
+                status = "inconclusive"
+            elif gate.confidence:
+                status = _by_bounds(condition, bounds, risks)
+        low, high = (_bound(condition, bounds, side, shown) for side in (-1, 1))
+        numbers = (None if x is None else float(x) for x in (condition.value, low, high))
+        judged.append(_Judged(GroupResult(claims.named(group), status, *numbers), condition, clear))
+    deciding = min(judged, key=lambda each: (RANK[each.result.status], each.condition.margin))
+    return replace(deciding, clear=min((each.clear for each in judged), key=RANK.__getitem__))
+
+
+def _bound(condition: Condition, bounds: Bounds, side: int, risk: float) -> Fraction | None:
+    bound = bounds.bound(condition.quantity, side, risk)
+    return condition.value if bound == condition.quantity.value else bound
+
+
+def _by_bounds(condition: Condition, bounds: Bounds, risks: Risks) -> GateStatus:
+    """It passes if it holds at its worst bound, and misses if it fails at its best."""
+    assert condition.comparison is not None
+    worst = {">": (-1,), "<": (1,), "=": (-1, 1)}[condition.comparison[0]]
+    ends = (_bound(condition, bounds, side, risks.passing) for side in worst)
+    if all(end is not None and condition.holds_at(end) for end in ends):
+        return "pass"
+    for side in worst:
+        end = _bound(condition, bounds, -side, risks.missing)
+        if (
+            end is not None
+            and not condition.holds_at(end)
+            and side * (end - condition.threshold) >= 0
+        ):
+            return "miss"
+    return "inconclusive"
+
+
+def _one_seed(gate: Gate, condition: Condition) -> bool:
+    """Whether the gate speaks for all seeds on the strength of one."""
+    if gate.over or "seed" in gate.each:
+        return False
+    readings = estimates.readings(condition.quantity)
+    return all(len(r.by_seed) == 1 for r in readings) and not all(r.counted for r in readings)
+
+
+def _has_bounds(result: GroupResult | GateResult) -> bool:
+    return result.low is not None and result.high is not None
+
+
+def _band(claims: Claims, group: Group) -> tuple[float, float] | None:
+    sides = claims.gate.claim.sides
+    if len(sides) < 3 or terms(sides[0]) or terms(sides[2]):
+        return None
+    low, high = sorted(float(condition.threshold) for condition in claims.conditions(group))
+    return low, high
+
+
+def _notes(claims: Claims, bounds: Bounds) -> Iterator[str]:
+    gate, arms = claims.gate, claims.reader.study.arms
+    if gate.over:
+        yield "these checkpoints only"
+    noises = bounds.noises.values()
+    many_seeds = any(noise.seeds > 1 for noise in noises)
+    for reading in dict.fromkeys(reading for noise in noises for reading in noise.slope):
+        arm, name = arms[reading.view.arm], reading.columns[0].name
+        if many_seeds and len(arm.seeds) == 1 and arm.role != "reference":
+            yield f"{arm.name} has one seed, so its own seed variance is unmeasured"
+        if reading.total and len(reading.by_seed) > 1:
+            yield f"{reading.total} is per seed, averaged over the seeds"
+        trial = claims.reader.frames.evidence[reading.view.at(arm.seeds[0])]
+        if name in MEASURED and reading.kind != "measured" and trial.observation:
+            yield f"{name} is the trials' own figure, not the harness's measurement"
+    if any(noise.items and noise.items.recurring for noise in noises):
+        yield "an item's results under several labels go together, so it counts once"
+
+
+def _why_undecided(gate: Gate, result: GateResult, clear: GateStatus | None) -> Iterator[str]:
+    if result.status != "inconclusive":
+        return
+    if not _has_bounds(result):
+        yield "no bounds: nothing varied, there is a single unit, or a denominator may be zero"
+    elif "seeds" not in result.covers and not gate.over and "seed" not in gate.each:
+        yield "one seed cannot show how seeds vary"
+    elif clear != "inconclusive":
+        level = result.miss_level if clear == "miss" else result.pass_level
+        yield f"a {clear} needs {level:.2%} confidence, since comparisons share the risk"

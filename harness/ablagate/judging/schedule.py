@@ -1,0 +1,60 @@
+"""Which checks and trials belong to which stage. It follows from the study alone."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from ablagate.study.expression import terms
+from ablagate.study.plan import Gate, Stage, Study, TrialKey
+
+
+@dataclass(frozen=True)
+class Step:
+    """A stage, with the validity checks that fall due when it is reached."""
+
+    stage: Stage
+    validity: tuple[Gate, ...]
+
+    @property
+    def checks(self) -> tuple[Gate, ...]:
+        return (*self.stage.gates, *self.validity)
+
+
+def steps(study: Study) -> list[Step]:
+    """A validity check goes with the first stage that gates an arm it reads, or else the first."""
+    gated = [arms_of(stage.gates) for stage in study.stages]
+    due = [
+        next((index for index, arms in enumerate(gated) if arms & {*check.arms}), 0)
+        for check in study.validity
+    ]
+    return [
+        Step(stage, tuple(c for c, at in zip(study.validity, due, strict=True) if at == index))
+        for index, stage in enumerate(study.stages)
+    ]
+
+
+def sealed(study: Study, reached: Sequence[Step]) -> set[str]:
+    """The arms that only skipped stages read, and those that depend on them."""
+    opened = {key.arm for key in study.trials_for(g for step in reached for g in step.checks)}
+    closed = arms_of(study.gates) - opened
+    while True:
+        more = {n for n, arm in study.arms.items() if closed & {arm.parent, *arm.needs}} - closed
+        if not more:
+            return closed
+        closed |= more
+
+
+def arms_of(gates: Iterable[Gate]) -> set[str]:
+    return {name for gate in gates for name in gate.arms}
+
+
+def trials_read(study: Study, gates: Sequence[Gate]) -> tuple[TrialKey, ...]:
+    """`Study.trials_for` without the prerequisites, which a table need not hold."""
+    points = {
+        (term.arm, point)
+        for gate in gates
+        for term in terms(gate.claim)
+        for point in study.arms[term.arm].points_for(term.at)
+    }
+    return tuple(key for key in study.trials_for(gates) if (key.arm, key.point) in points)

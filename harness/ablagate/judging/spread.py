@@ -1,0 +1,202 @@
+"""How much a weighted sum of readings varies from seed to seed and from item to item.
+
+The readings' pulls are summed into one table of seeds by units, so whatever the arms share cancels.
+A unit is an item or, with `cluster`, a cluster. A unit that a seed did not see pulls nothing, which
+lets one formula serve whether the seeds share all, some or none of their items.
+
+Only elementwise operations and plain sums are used, never BLAS, whose rounding varies by machine.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from fractions import Fraction
+
+import numpy as np
+
+from ablagate.evidence.arrays import Array
+from ablagate.judging.estimates import Slope
+from ablagate.judging.readings import Part, Reading
+from ablagate.judging.trouble import Trouble
+
+RECURRENCE_EVIDENCE = 3.0
+"""Standard errors by which an id's results under several labels must go together to be one unit."""
+
+
+@dataclass(frozen=True)
+class ItemSpread:
+    """Variances are those of the estimate, not of one item."""
+
+    variance: float
+    """With these seeds held fixed: the variance of the units' means, over their number."""
+    shared: float
+    """The part of it that every seed has in common, which more seeds would not shrink."""
+    df: float
+    """Zero if there is a single unit, and so no measure of the spread."""
+    skew: float
+    """The third central moment of the estimate over its variance."""
+    units: dict[Reading, float] = field(default_factory=dict)
+    """For each reading, the number of equal units that it is worth."""
+    fewest: dict[Reading, float] = field(default_factory=dict)
+    """The same, were every cohort as small as its smallest."""
+    silent: bool = False
+    """No unit pulls at all, as when two arms agree on every item."""
+    recurring: bool = False
+    """Ids that recur under several labels were taken as one unit each."""
+
+
+@dataclass(frozen=True)
+class _Weights:
+    """How the rows of one part weigh in their units."""
+
+    keys: Array
+    lone: Array
+    inflation: Array | float
+    df: float
+    units: float
+    fewest: float
+
+
+def seeds_of(readings: Sequence[Reading]) -> tuple[int, ...]:
+    """The seeds that the readings share. One with a single seed stands for them all."""
+    many = {tuple(reading.by_seed) for reading in readings if len(reading.by_seed) > 1}
+    if len(many) > 1:
+        raise Trouble("Its terms are read at different seeds.")
+    return many.pop() if many else tuple(readings[0].by_seed)
+
+
+def seed_deviations(slope: Slope, seeds: Sequence[int]) -> Array:
+    """How far the sum lies, at each seed, from its mean over seeds. Medians are left out."""
+    totals = [Fraction(0)] * len(seeds)
+    for reading, coefficient in slope.items():
+        if len(reading.by_seed) > 1 and not reading.is_median:
+            weight, values = Fraction(coefficient), reading.by_seed.values()
+            totals = [total + weight * value for total, value in zip(totals, values, strict=True)]
+    deviations = np.array([float(total - totals[0]) for total in totals])
+    return np.asarray(deviations - deviations.mean())
+
+
+def item_spread(slope: Slope, seeds: Sequence[int]) -> ItemSpread | None:
+    """None if nothing in `slope` rests on a sample of items."""
+    sampled = {reading: weight for reading, weight in slope.items() if reading.sampled}
+    if not sampled:
+        return None
+    layouts = [part.layout for reading in sampled for part in reading.parts]
+    if clusters := sorted({reading.metric.cluster or "" for reading in sampled} - {""}):
+        spreads = [_spread(sampled, seeds, (cluster,))[0] for cluster in clusters]
+        return max(spreads, key=lambda spread: spread.variance)
+    across = {name for reading in sampled for name in reading.across}
+    shared = (name for name in layouts[0].identity if all(name in e.identity for e in layouts))
+    names = (*(name for name in shared if name not in across and name != "item"), "item")
+    spread, keys, pulls = _spread(sampled, seeds, names)
+    radix = (layouts[0].labels["item"].empty + 1) | 1
+    if names[1:] and _go_together((keys % np.uint64(radix)).astype(np.intp), pulls):
+        return replace(_spread(sampled, seeds, ("item",))[0], recurring=True)
+    return spread
+
+
+def _go_together(ids: Array, pulls: Array) -> bool:
+    """Whether units with one id are one question asked again, not numbering that starts afresh."""
+    cross = np.bincount(ids, pulls) ** 2 - np.bincount(ids, pulls * pulls)
+    return bool(cross.sum() > RECURRENCE_EVIDENCE * np.sqrt((cross * cross).sum()))
+
+
+def _spread(
+    slope: Slope, seeds: Sequence[int], names: tuple[str, ...]
+) -> tuple[ItemSpread, Array, Array]:
+    """The spread over the units that `names` define, with each unit's key and mean pull."""
+    weights = {p: _weights(reading, p, names) for reading in slope for p in reading.parts}
+    keys, totals, squares = [], [], 0.0
+    for parts, members in _alike(list(slope), seeds).items():
+        units, places = _union([weights[part].keys for part in parts])
+        table = np.zeros((len(members), len(units)))
+        for (reading, weight), part, place in zip(slope.items(), parts, places, strict=True):
+            pulls = reading.pulls(part, weights[part].lone, weight * weights[part].inflation)
+            if len(part.seeds) > 1 and len(members) < len(part.seeds):
+                pulls = pulls[np.searchsorted(part.seeds, members)]
+            table += _gathered(pulls, place, len(units))
+        keys.append(units)
+        totals.append(table.sum(axis=0))
+        squares += float(np.square(table, out=table).sum())
+
+    units, places = _union(keys)
+    total = np.zeros(len(units))
+    for pulls, place in zip(totals, places, strict=True):
+        total[slice(None) if place is None else place] += pulls
+    count = len(seeds)
+    mean = total / count
+    variance = float((mean * mean).sum())
+    between_seeds = (variance * count * count - squares) / (count * (count - 1) or 1)
+    reuse = sum(len(each) for each in keys) / len(keys) / len(units)
+    spread = ItemSpread(
+        variance=variance,
+        shared=max(between_seeds, 0.0) if count > 1 else variance,
+        df=min(min(each.df for each in weights.values()) / reuse, len(units) - 1),
+        skew=float((mean * mean * mean).sum()) / variance if variance else 0.0,
+        units={r: min(weights[part].units for part in r.parts) / reuse for r in slope},
+        fewest={r: min(weights[part].fewest for part in r.parts) / reuse for r in slope},
+        silent=squares == 0,
+    )
+    return spread, units, mean
+
+
+def _alike(readings: list[Reading], seeds: Sequence[int]) -> dict[tuple[Part, ...], list[int]]:
+    """The seeds, grouped by the part that each reading has at them."""
+    homes = [{seed: part for part in each.parts for seed in part.seeds} for each in readings]
+    groups: dict[tuple[Part, ...], list[int]] = {}
+    for seed in seeds:
+        parts = (home.get(seed, each.parts[0]) for home, each in zip(homes, readings, strict=True))
+        groups.setdefault(tuple(parts), []).append(seed)
+    return groups
+
+
+def _union(keys: list[Array]) -> tuple[Array, Sequence[Array | None]]:
+    """The distinct keys, and where each array's lie among them: None if they are those keys."""
+    first = keys[0]
+    if all(np.array_equal(first, each) for each in keys[1:]) and (first[1:] > first[:-1]).all():
+        return first, [None] * len(keys)
+    units, places = np.unique(np.concatenate(keys), return_inverse=True)
+    return units, np.split(places, np.cumsum([len(each) for each in keys])[:-1])
+
+
+def _gathered(pulls: Array, place: Array | None, units: int) -> Array:
+    if place is None:
+        return pulls
+    cells = place + units * np.arange(len(pulls))[:, None]
+    return np.bincount(cells.ravel(), pulls.ravel(), len(pulls) * units).reshape(-1, units)
+
+
+def _weights(reading: Reading, part: Part, names: tuple[str, ...]) -> _Weights:
+    """A unit that is a share h of its cohort shows only 1 - h of its variance.
+
+    Restoring that is Bessel's correction when units are equal, and CR2 when they are not. The
+    degrees of freedom are Satterthwaite's for units that vary alike: n - 1 for n equal units.
+    """
+    layout, count = part.layout, len(part.cohorts)
+    if all(name in layout.codes for name in names):
+        keys = layout.keys(names, part.rows)
+    else:  # An arm without the cluster column: its items are units of their own.
+        keys = ~layout.keys(layout.identity, part.rows)
+    size = np.abs(part.values(1)).sum(axis=0, dtype=float) if reading.metric.ratio else None
+    if (keys[1:] > keys[:-1]).all():
+        cell, cohort = np.arange(len(keys)), part.cohort
+    else:
+        unit = np.unique(keys, return_inverse=True)[1]
+        cells, cell = np.unique(unit * count + part.cohort, return_inverse=True)
+        cohort = cells % count
+    mass = np.bincount(cell, size).astype(float)
+    share = mass / np.bincount(cohort, mass)[cohort]
+    lone = np.bincount(cohort, share == 1) > 0
+    hidden = np.where(lone[cohort], 1 / count if count > 1 else 0, share)
+    square = share * share
+    concentration = np.bincount(cohort, square)
+    df = concentration.sum() ** 2 / (square * square / (1 - hidden)).sum()
+    return _Weights(
+        keys=keys,
+        lone=lone,
+        inflation=(1 / np.sqrt(1 - hidden))[cell],
+        df=0.0 if lone.all() and count == 1 else max(float(df), 1.0),
+        units=float(count * count / concentration.sum()),
+        fewest=float(count / concentration.max()),
+    )
