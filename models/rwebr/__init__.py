@@ -1,0 +1,1 @@
+"""Retrieval-warmed energy-based reasoning (RW-EBR) on graph connectivity and Sudoku."""
