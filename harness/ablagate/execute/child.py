@@ -71,6 +71,7 @@ def _call(job: Job, entry: str) -> int:
         module = script.stem
     sys.path.insert(0, job.root)
     session = Session(job)
+    session.observe()
     try:
         result = pkgutil.resolve_name(f"{module}:{name}")(session.trial)
         if inspect.isawaitable(result) or inspect.isgenerator(result):

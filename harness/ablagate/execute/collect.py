@@ -1,7 +1,6 @@
 """Turn the notes of a job that ended well into evidence."""
 
 import os
-import pickle
 from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -80,8 +79,8 @@ def finished_notes(job: Job) -> list[list[Note]]:
     """Each process's notes, if the trial ran to its end."""
     try:
         processes = read_notes(job.folder.notes)
-    except (FileNotFoundError, EOFError, pickle.UnpicklingError):
-        raise Unusable("could not save its results; the disk may be full") from None
+    except FileNotFoundError:
+        raise Unusable("had its folder removed while it ran") from None
     if job.run is not None and not any(note.returned for notes in processes for note in notes):
         raise Unusable("exited before its function returned")
     return processes

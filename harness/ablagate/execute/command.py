@@ -29,7 +29,8 @@ def keys_read(templates: Iterable[str], config: Collection[str]) -> set[str]:
     names = fields(templates)
     if "flags" in names:
         return set(config)
-    return {name if name in config else name.partition(".")[0] for name in names} & set(config)
+    keys = {name if name in config else name.partition(".")[0] for name in names}
+    return keys.intersection(config) - {"seed", "dir"}
 
 
 def values(job: Job) -> dict[str, Any]:

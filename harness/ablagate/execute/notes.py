@@ -4,6 +4,7 @@ Each process appends to a file of its own, so a forked worker that never runs an
 still reports what it imported, and processes on several machines never share a file.
 """
 
+import contextlib
 import os
 import pickle
 from dataclasses import dataclass, field
@@ -50,13 +51,19 @@ class Journal:
                 data = data[file.write(data) :]
 
 
+def rank() -> int:
+    """This process's place in a distributed job."""
+    text = os.environ.get("RANK", os.environ.get("LOCAL_RANK", ""))
+    return int(text) if text.isdecimal() else 0
+
+
 def read_notes(folder: Path) -> list[list[Note]]:
-    """Each process's notes, in the order written."""
+    """Each process's notes, in the order written, less one that a kill cut short."""
     processes = []
     for path in sorted(folder.iterdir()):
-        with path.open("rb") as file:
-            notes = []
-            while file.peek(1):
+        notes = []
+        with path.open("rb") as file, contextlib.suppress(EOFError, pickle.UnpicklingError):
+            while True:
                 notes.append(pickle.load(file))
-            processes.append(notes)
+        processes.append(notes)
     return processes

@@ -3,6 +3,7 @@
 import contextlib
 import logging
 import os
+import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
@@ -28,8 +29,14 @@ class RayExecutor:
         self._jobs = jobs or CLUSTER_JOBS
         self._tasks: dict[Any, Job] = {}
         self._bundles: dict[object, Any] = {}
-        self._connected = not ray.is_initialized()
-        self._private = self._connected and _connect()
+        self._private = False
+        with contextlib.ExitStack() as opened:
+            # Ray reports a lost node on standard output, which belongs to `--json`.
+            opened.enter_context(contextlib.redirect_stdout(sys.stderr))
+            if not ray.is_initialized():
+                opened.callback(ray.shutdown)
+                self._private = _connect()
+            self._opened = opened.pop_all()
         self._work = ray.remote(_work)
 
     def has_room(self, cpus: int, gpus: int | None) -> bool:
@@ -59,10 +66,9 @@ class RayExecutor:
         return [self._ending(task, self._tasks.pop(task)) for task in done]
 
     def close(self) -> None:
-        for task in self._tasks:
-            ray.cancel(task, force=True)
-        if self._connected:
-            ray.shutdown()
+        with self._opened:
+            for task in self._tasks:
+                ray.cancel(task, force=True)
 
     def _total(self, resource: str) -> int:
         return int(ray.cluster_resources().get(resource, 0))

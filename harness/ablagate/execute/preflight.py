@@ -14,7 +14,7 @@ from ablagate.execute.schedule import Schedule, Task, Work
 from ablagate.execute.shelf import Shelf
 from ablagate.study.plan import TrialKey
 
-SECONDS_WITH_TORCH = 120.0
+SECONDS_WITH_TORCH = 60.0
 SECONDS_WITHOUT = 10.0
 """How long to wait for those updates. A trial that takes longer is left to the full run."""
 

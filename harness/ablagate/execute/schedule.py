@@ -8,6 +8,7 @@ from typing import Protocol
 from filelock import FileLock
 
 from ablagate.execute import command
+from ablagate.execute.cache import remove
 from ablagate.execute.events import Event, Notify
 from ablagate.execute.executor import Executor
 from ablagate.execute.files import digest_of
@@ -18,6 +19,8 @@ from ablagate.study.plan import TrialKey
 
 MAX_RETRIES = 3
 _POLL_SECONDS = 0.2
+_LOCKS_TRIED = 32
+"""How many locked trials to pass over before waiting, since the rest are probably locked too."""
 
 
 @dataclass
@@ -57,7 +60,7 @@ class Schedule:
         self._notify = notify
         self._queues: dict[tuple[int, int | None], deque[TrialKey]] = {}
         self._locked_out: deque[TrialKey] = deque()
-        self._announced: set[TrialKey] = set()
+        self._announced: set[str] = set()
         self._running: dict[str, Task] = {}
         self._halted = False
 
@@ -102,6 +105,8 @@ class Schedule:
                 task = Task(key, self._work.job(key))
                 if not self._lock(task):
                     self._locked_out.append(key)
+                    if len(self._locked_out) >= _LOCKS_TRIED:
+                        break
                 elif self._work.still_needed(key):
                     self._start(task)
                     self._notify(Event("started", key))
@@ -116,7 +121,7 @@ class Schedule:
     def _end(self, ending: Ending) -> None:
         task = self._running.pop(ending.path)
         if ending.lost and task.retries < MAX_RETRIES:
-            task.job.folder.ticket.unlink(missing_ok=True)
+            remove(task.job.folder.path)
             self._notify(Event("retried", task.key, f"it {ending.failure}"))
             self._start(
                 Task(task.key, self._work.job(task.key), task.retries + 1, locks=task.locks)
@@ -137,8 +142,8 @@ class Schedule:
         for name, why in wanted.items():
             if (lock := self._workspace.try_lock(name)) is None:
                 self._unlock(task)
-                if task.key not in self._announced:
-                    self._announced.add(task.key)
+                if name not in self._announced:
+                    self._announced.add(name)
                     self._notify(Event("waiting", task.key, why))
                 return False
             task.locks.append(lock)

@@ -1,7 +1,7 @@
 """Watch one Python process of a trial, and write down what it did.
 
-A session starts before any of the project's code. The process that started it keeps results in
-memory until it finishes; a fork of it writes them at once, since forks skip exit handlers.
+A session starts before any of the project's code, and keeps results in memory until it finishes.
+Forks and the workers of `multiprocessing` write them at once, since they often skip exit handlers.
 """
 
 from __future__ import annotations
@@ -9,13 +9,15 @@ from __future__ import annotations
 import atexit
 import os
 import sys
+import traceback
+import zlib
 from pathlib import Path
 from types import TracebackType
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from ablagate.execute import libraries
 from ablagate.execute.job import JOB_VARIABLE, Job
-from ablagate.execute.notes import Journal
+from ablagate.execute.notes import Journal, rank
 from ablagate.execute.recording import Rows, logged
 from ablagate.execute.tracking import Tracker
 from ablagate.execute.trial import Trial
@@ -27,7 +29,7 @@ if TYPE_CHECKING:
 class Session:
     running: Session | None = None
 
-    def __init__(self, job: Job, *, observed: bool = True) -> None:
+    def __init__(self, job: Job, *, buffered: bool = True) -> None:
         Session.running = self
         self.job = job
         self.trial = Trial(self)
@@ -37,18 +39,33 @@ class Session:
         self._read: set[str] = set()
         self._rows = Rows()
         self._logs: dict[str, float] = {}
+        self._buffered = buffered
         self._holding = False
         self._finished = False
         os.register_at_fork(after_in_child=self._forked)
         self.tracker = Tracker(Path(job.root), self._journal)
         self.tracker.install()
-        if observed:
-            self._observe()
+
+    def observe(self, worker: str = "") -> None:
+        """Seed this process and start measuring it.
+
+        A `worker` gets a seed of its own, or it would repeat the draws of the others.
+        """
+        seed = zlib.crc32(f"{self.job.seed} {worker}".encode()) if worker else self.job.seed
+        try:
+            from ablagate.observe import Observer
+
+            observer = Observer(seed, trace_all=self.job.trace_all, preflight=self.job.preflight)
+            observer.start()
+        except ModuleNotFoundError as error:
+            self._blind = f"the command's Python lacks {error.name}, which observation needs"
+        else:
+            self.observer = observer
 
     def read(self, key: str) -> None:
         if key not in self._read:
             self._read.add(key)
-            if self._finished:
+            if not self._buffered:
                 self._journal.write(read={key})
 
     def record(self, columns: dict[str, Any]) -> None:
@@ -62,7 +79,7 @@ class Session:
     def finish(self, *, returned: bool = False) -> None:
         if self._finished:
             return
-        self._finished = True
+        self._finished, self._buffered = True, False
         observation = None if self.observer is None else self.observer.finish()
         if self.observer is not None and self.observer.stopped:
             self.job.folder.stopped.touch()
@@ -77,34 +94,20 @@ class Session:
             returned=returned,
         )
 
-    def _observe(self) -> None:
-        try:
-            from ablagate.observe import Observer
-
-            observer = Observer(
-                self.job.seed, trace_all=self.job.trace_all, preflight=self.job.preflight
-            )
-            observer.start()
-        except ModuleNotFoundError as error:
-            self._blind = f"the command's Python lacks {error.name}, which observation needs"
-        else:
-            self.observer = observer
-
     def _changed(self) -> None:
-        if self._finished:
+        if not self._buffered:
             self._save()
         elif not self._holding:
             self._holding = True
             self._journal.write(unsaved=1)
 
     def _save(self, **facts: Any) -> None:
-        rank = os.environ.get("RANK", os.environ.get("LOCAL_RANK", ""))
         rows, logs = self._rows, self._logs
         self._rows, self._logs = Rows(), {}
-        self._journal.write(rows=rows, logs=logs, rank=int(rank) if rank.isdigit() else 0, **facts)
+        self._journal.write(rows=rows, logs=logs, rank=rank(), **facts)
 
     def _forked(self) -> None:
-        self._finished = True
+        self._finished, self._buffered = True, False
         self._rows, self._logs = Rows(), {}
 
 
@@ -116,11 +119,43 @@ def attach(*, observed: bool = True) -> Session:
     if job.preflight and job.folder.stopped.exists():
         os._exit(0)  # the next step of a shell script, which would find no trained model
     sys.path.append(job.root)
-    session = Session(job, observed=observed)
+    spawned = "--multiprocessing-fork" in sys.argv
+    session = Session(job, buffered=not spawned)
+    _finish_at_exit(session)
+    if observed and spawned:
+        _observe_once_named(session)
+    elif observed:
+        session.observe(f"rank {rank()}" if rank() else "")
+    if os.path.isfile(sys.argv[0]):
+        session.tracker.note(sys.argv[0])
+    return session
+
+
+def _observe_once_named(session: Session) -> None:
+    """A spawned worker learns its name, such as `SpawnPoolWorker-2`, before it loads any code."""
+    from multiprocessing import spawn
+
+    prepare = spawn.prepare
+
+    def observe_and_prepare(data: Any) -> None:
+        session.observe(f"{data['name']} of rank {rank()}")
+        prepare(data)
+
+    spawn.prepare = observe_and_prepare
+
+
+def _finish_at_exit(session: Session) -> None:
     exit_now, report = os._exit, sys.excepthook
 
+    def finish() -> None:
+        try:
+            session.finish()
+        except Exception:  # Python would print it and still exit with status 0
+            traceback.print_exc()
+            exit_now(1)
+
     def finish_and_exit(status: int) -> NoReturn:
-        session.finish()
+        finish()
         exit_now(status)
 
     def end_preflight_quietly(
@@ -133,7 +168,4 @@ def attach(*, observed: bool = True) -> Session:
 
     os._exit = finish_and_exit
     sys.excepthook = end_preflight_quietly
-    atexit.register(session.finish)
-    if os.path.isfile(sys.argv[0]):
-        session.tracker.note(sys.argv[0])
-    return session
+    atexit.register(finish)

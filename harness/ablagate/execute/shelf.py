@@ -102,4 +102,6 @@ class Shelf:
         """The jobs for this trial that an earlier run left on a cluster."""
         for folder in self.cache.attempts(self.recipes.slot(key)):
             if folder.ticket.exists() and not folder.entry.exists():
-                yield Job.load(folder.path)
+                job = Job.load(folder.path)
+                if job.folder == folder:  # the project has not moved
+                    yield job

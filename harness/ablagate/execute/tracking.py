@@ -9,6 +9,7 @@ import contextlib
 import functools
 import io
 import os
+import pkgutil
 import weakref
 from collections.abc import Callable
 from importlib.machinery import EXTENSION_SUFFIXES, SourceFileLoader
@@ -16,6 +17,7 @@ from pathlib import Path
 from types import CodeType
 from typing import IO, Any
 
+from ablagate.execute.bytecode import compiled
 from ablagate.execute.job import CACHE
 from ablagate.execute.libraries import new_modules
 from ablagate.execute.notes import Journal
@@ -70,7 +72,7 @@ class Tracker:
             source = self.note(path)
             if source is None:
                 return from_cache(loader, fullname)
-            return loader.source_to_code(source, path)
+            return compiled(self._root, loader, source, path)
 
         SourceFileLoader.get_code = get_code  # type: ignore[method-assign, assignment]
         builtins.open = io.open = _Opener(io.open, self._opened)
@@ -130,5 +132,5 @@ class _Opener:
         self._opened(file, stream)
         return stream
 
-    def __reduce__(self) -> str:
-        return self._real.__name__
+    def __reduce__(self) -> tuple[Any, ...]:
+        return pkgutil.resolve_name, (f"io:{self._real.__name__}",)

@@ -59,8 +59,8 @@ def cache(root: Path, prune: bool = False, everything: bool = False) -> CacheRep
             with contextlib.suppress(OSError):  # the slot holds another attempt
                 attempt.path.parent.rmdir()
         if not any(attempt.ticket.exists() for attempt in entries):
-            remove(folder / "slurm")
-            remove(folder / "locks")
+            for helper in ("bytecode", "locks", "slurm"):
+                remove(folder / helper)
         removed = sum(entries[attempt] is not None for attempt in doomed)
         return _report(root, removed=removed, freed=freed)
 
