@@ -4,8 +4,9 @@ import json
 import re
 import subprocess
 import sys
-from dataclasses import replace
+from dataclasses import fields, is_dataclass, replace
 from html.parser import HTMLParser
+from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
@@ -133,6 +134,20 @@ def test_junit_counts_misses_as_failures_and_voids_as_errors(verdict, failures, 
 def test_json_is_the_verdict():
     verdict = everything()
     assert json.loads(render(verdict, "json")) == json.loads(json.dumps(verdict.to_json()))
+
+
+def test_manual_names_every_json_key():
+    def keys(value):
+        if is_dataclass(value):
+            for field in fields(value):
+                yield field.name
+                yield from keys(getattr(value, field.name))
+        elif isinstance(value, tuple):
+            for each in value:
+                yield from keys(each)
+
+    manual = (Path(__file__).parents[2] / "docs/reports.md").read_text("utf-8")
+    assert set(keys(everything())) <= set(re.findall(r"`(\w+)`", manual.split("## JSON")[1]))
 
 
 def test_unknown_format_lists_the_known():

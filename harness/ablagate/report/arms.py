@@ -13,7 +13,13 @@ _TABLES_BY_COHORT = 4
 
 
 def arms_section(verdict: Verdict, room: Room) -> Section:
-    return Section("Arms", tuple(_blocks(verdict, room)))
+    seeds = sorted({result.seeds for result in verdict.arms})
+    if not seeds:
+        return Section("Arms", ())
+    legend = f"over {f'{seeds[0]:,} to ' if seeds[1:] else ''}{counted(seeds[-1], 'seed')}"
+    if any(result.low != result.high for result in verdict.arms):
+        legend += ", with one-sided 95% bounds"
+    return Section("Arms", tuple(_blocks(verdict, room)), legend)
 
 
 def _blocks(verdict: Verdict, room: Room) -> Iterator[Block]:
@@ -40,9 +46,8 @@ def _overall(
     rows = tuple(
         (arm, *(column.get(arm, "") for column in columns)) for arm in arms[: room.entries]
     )
-    if rows:
-        grid = Grid(("arm", *(_metric(metric[0]) for metric in metrics)), rows)
-        yield grid.columns(range(1, 1 + min(len(metrics), room.columns)))
+    grid = Grid(("arm", *(_metric(metric[0]) for metric in metrics)), rows)
+    yield grid.columns(range(1, 1 + min(len(metrics), room.columns)))
     yield from _cut(len(arms), room.entries, "arm")
     yield from _cut(len(metrics), room.columns, "metric")
 

@@ -27,13 +27,13 @@ class Unit:
         return "" if not self.percent else "pp" if self.difference else "%"
 
     def shown(self, estimate: Estimate, thresholds: Sequence[float] = ()) -> tuple[str, str]:
-        """`+0.16pp` and `[-0.77, +1.10]`. The second is empty if there are no bounds."""
+        """`+0.16pp` and `[-0.77, +1.10]`. The second is empty if the bounds have no width."""
         value, low, high = (None if mark is None else self._scaled(mark) for mark in estimate)
         assert value is not None
         places = self._places([mark for mark in (value, low, high) if mark is not None])
         marks = [self._scaled(threshold) for threshold in thresholds]
         text = self._text(value, _telling(value, places, [*marks, Decimal(0)])) + self.suffix
-        if low is None and high is None:
+        if {low, high} <= {None, value}:
             return text, ""
         ends = (
             "?" if end is None else self._text(end, _telling(end, places, marks))

@@ -11,7 +11,7 @@ from ablagate.report.figures import Unit
 from ablagate.report.model import Block, Forest, Plot, Prose, Room, Row, Section
 from ablagate.report.words import counted, foremost, group_name, labelled, left_out, listed
 
-WITHIN_NOISE = "within noise: the bounds lie on both sides of the threshold"
+WITHIN_NOISE = "within noise: its bounds would leave it undecided"
 
 _FEWEST_GROUPS = 3
 _GATES_IN_FULL = 6
@@ -91,7 +91,8 @@ def _plot(gate: GateResult, most: int, legend: str, added_later: bool) -> Plot:
 
 def _claim(gate: GateResult) -> str:
     each = f", each {listed(gate.groups[0].group)}" if gate.groups else ""
-    return f"{gate.require}{each}"
+    where = f", where {labelled(gate.where)}" if gate.where else ""
+    return f"{gate.require}{each}{where}"
 
 
 def _without_value(groups: Sequence[GroupResult]) -> list[str]:
@@ -132,7 +133,8 @@ def _requirement(gate: GateResult, unit: Unit, estimate: Estimate) -> str:
 
 
 def _meaning_of_bounds(gate: GateResult) -> str:
-    if gate.low is None and gate.high is None:
+    results: Sequence[GateResult | GroupResult] = gate.groups or [gate]
+    if all({result.low, result.high} <= {None, result.value} for result in results):
         return ""
     over = f" over {listed(gate.covers)}" if gate.covers else ""
     return f"one-sided {_level(gate.level)} bounds{over}"

@@ -13,7 +13,7 @@ from ablagate.report.model import PAGE, Grid, Prose
 from ablagate.report.summary import brief, labels, outcome_word
 from ablagate.report.words import visible
 
-_LINE = 72
+_LINE = 80
 """About how many characters fit across a one-column page."""
 _PADDING = 2
 
@@ -42,8 +42,7 @@ def render(verdict: Verdict) -> str:
     if verdict.outcome == "void" or not grids:
         return f"% No table for {visible(opening)}\n"
     notes = [block.text for block in section.blocks if isinstance(block, Prose)]
-    legend = [f"Means {section.legend}."] if section.legend else []
-    caption = " ".join((opening, *legend, *notes, *caveats(verdict)))
+    caption = " ".join((opening, f"Values are {section.legend}.", *notes, *caveats(verdict)))
     tables = [
         _table(grid, f"{verdict.study}: {grid.caption}." if grid.caption else caption)
         for grid in grids

@@ -67,6 +67,7 @@ def why(verdict: Verdict) -> Iterator[Prose | Entries]:
         yield Entries(tuple(Entry(text) for text in (*sentences[:_REASONS], more) if text))
     if verdict.source == "table":
         yield Prose("These results were neither pre-registered nor parity-checked.")
+    yield from map(Prose, verdict.notes)
     if verdict.regressed:
         yield Prose("The mechanism had advanced on earlier code. This miss locks nothing.")
 
