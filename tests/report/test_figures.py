@@ -9,7 +9,7 @@ from ablagate.report.figures import Unit
 
 POINTS = Unit(percent=True, difference=True)
 NUMBERS = st.floats(allow_nan=False, allow_infinity=False) | st.floats(-2, 2)
-QUICK = settings(max_examples=150, derandomize=True, deadline=None, database=None)
+QUICK = settings(max_examples=150)
 
 
 @pytest.mark.parametrize(

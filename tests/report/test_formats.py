@@ -62,7 +62,7 @@ def test_markup_in_names_stays_text(format, to_html):
     assert hostile.text.count(MARKUP) >= marker.count("Qz") - 1
 
 
-@settings(max_examples=150, derandomize=True, deadline=None, database=None)
+@settings(max_examples=150)
 @given(st.text(r"a1 \`*_[]()<>|~&#;:!.+-=", min_size=1, max_size=8).filter(str.strip))
 def test_any_punctuation_survives_markdown(text):
     blocks = [Prose(text), Entries((Entry(text),)), Grid(("a", "b"), ((text, text),))]

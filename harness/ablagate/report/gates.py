@@ -65,13 +65,13 @@ def _plot(gate: GateResult, most: int, legend: str, added_later: bool) -> Plot:
             value, bounds = unit.shown(estimate, thresholds)
             rows.append(Row(estimate, value, bounds, group_name(group.group), group.status or ""))
     lines = thresholds or ((0.0,) if unit.difference else ())
-    drawn = len(rows) > 1 or (rows and lines)
+    drawn = rows and (lines or groups)
     meaning = _meaning_of_bounds(gate)
     notes = (
         _tally(gate) if gate.groups and gate.status else "",
         left_out(len(gate.groups), len(groups), "group"),
         f"no value for {listed(missing)}" if (missing := _without_value(groups)) else "",
-        f"decided on its bounds, at {_level(gate.level)} confidence"
+        f"judged on its bounds, at {_level(gate.level)} confidence"
         if gate.decided_by == "bounds" and rows
         else "",
         WITHIN_NOISE if gate.within_noise else "",

@@ -85,7 +85,7 @@ class Plot:
     claim: str
     rows: tuple[Row, ...]
     axis: Axis | None
-    """None where there is nothing to set the estimate against."""
+    """None where there is no estimate, or one alone with nothing to set it against."""
     notes: tuple[str, ...]
 
 

@@ -11,7 +11,7 @@ from rich.console import Console
 from rich.text import Text
 
 from ablagate.judging.verdict import Verdict
-from ablagate.report.axis import ASCII, CELLS, UNICODE
+from ablagate.report.axis import ASCII, UNICODE, Axis, Estimate
 from ablagate.report.build import ANY_STUDY, build
 from ablagate.report.model import (
     SCREEN,
@@ -20,7 +20,6 @@ from ablagate.report.model import (
     Forest,
     Grid,
     Paste,
-    Plot,
     Prose,
     Report,
     Row,
@@ -82,7 +81,11 @@ class Screen:
             yield from self.blocks(section.blocks)
 
     def blocks(self, blocks: Iterable[Block]) -> Iterator[Text]:
+        previous = None
         for block in blocks:
+            if isinstance(previous, Grid):
+                yield Text()
+            previous = block
             match block:
                 case Prose(text, quiet):
                     yield from self._hang(Text(), self.text(text, "dim" if quiet else ""))
@@ -124,28 +127,28 @@ class Screen:
                 yield from self._hang(Text(" " * lead.cell_len), self.text(note, "dim"))
 
     def _forest(self, forest: Forest) -> Iterator[Text]:
-        rows = [row for plot in forest.plots for row in plot.rows]
-        value_width = max((len(row.value) for row in rows), default=0)
-        status_width = max((len(plot.status) for plot in forest.plots), default=0)
+        drawn = (row for plot in forest.plots if plot.axis for row in plot.rows)
+        value_width = max((len(row.value) for row in drawn), default=0)
         for plot in forest.plots:
+            status = self._status(plot.status, len(plot.status))
             title = self.text(plot.name, "bold") + ": " + self.text(plot.claim)
-            yield from self._hang(self._status(plot.status, status_width), title)
-            bounds_width = max((len(row.bounds) for row in plot.rows), default=0)
-            for row in plot.rows:
-                figures = f"{row.value:>{value_width}} {row.bounds:<{bounds_width}}"
-                lead = Text(_GAP) + self._strip(plot, row) + f" {figures}{_GAP}"
-                yield from self._hang(lead, self._group(row))
+            if plot.axis is None:
+                alone = "".join(f" is {row.value} {row.bounds}" for row in plot.rows)
+                yield from self._hang(status, title + alone.rstrip())
+            else:
+                yield from self._hang(status, title)
+                bounds_width = max(len(row.bounds) for row in plot.rows)
+                for row in plot.rows:
+                    strip = self._strip(plot.axis, row.estimate, row.status or plot.status)
+                    figures = f" {row.value:>{value_width}} {row.bounds:<{bounds_width}}{_GAP}"
+                    yield from self._hang(Text(_GAP) + strip + figures, self._group(row))
             if plot.notes:
-                notes = self.text("; ".join(plot.notes), "dim")
-                yield from self._hang(Text(_GAP), notes)
+                yield from self._hang(Text(_GAP), self.text("; ".join(plot.notes), "dim"))
 
-    def _strip(self, plot: Plot, row: Row) -> Text:
-        if plot.axis is None:
-            return Text(" " * CELLS)
-        glyphs, colour = self.glyphs, _STYLES[tone(row.status or plot.status)]
-        strip = Text(plot.axis.strip(row.estimate, glyphs))
-        strip.highlight_words([glyphs.passing], "dim")
-        strip.highlight_words([glyphs.bounds, glyphs.estimate], colour)
+    def _strip(self, axis: Axis, estimate: Estimate, status: str) -> Text:
+        strip = Text(axis.strip(estimate, self.glyphs))
+        strip.highlight_words([self.glyphs.passing], "dim")
+        strip.highlight_words([self.glyphs.bounds, self.glyphs.estimate], _STYLES[tone(status)])
         return strip
 
     def _group(self, row: Row) -> Text:
@@ -158,7 +161,7 @@ class Screen:
     def _grid(self, grid: Grid) -> Iterator[Text]:
         """Columns that do not fit go on in another table below."""
         if grid.caption:
-            yield from (Text(), *self._hang(Text(), self.text(grid.caption, "bold")))
+            yield from self._hang(Text(), self.text(grid.caption, "bold"))
         parts = grid.split(lambda cell: self.text(cell + _GAP).cell_len, self.width + len(_GAP))
         for index, part in enumerate(parts):
             rows = [[self.text(cell) for cell in row] for row in (part.header, *part.rows)]

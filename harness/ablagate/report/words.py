@@ -26,12 +26,12 @@ def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
-def listed(names: Iterable[str], most: int = 8) -> str:
+def listed(names: Iterable[str], most: int = 8, last: str = "and") -> str:
     """`a, b and c`, or `a, b and 98 more`. A name that is repeated counts once."""
     parts = list(dict.fromkeys(names))
     if len(parts) > most:
         parts[most - 1 :] = [f"{len(parts) - most + 1:,} more"]
-    return " and ".join(filter(None, (", ".join(parts[:-1]), *parts[-1:])))
+    return f" {last} ".join(filter(None, (", ".join(parts[:-1]), *parts[-1:])))
 
 
 def left_out(total: int, shown: int, noun: str) -> str:
@@ -56,7 +56,7 @@ def grouped(items: Iterable[T], key: Callable[[T], object]) -> list[list[T]]:
 
 
 def labelled(labels: Mapping[str, object]) -> str:
-    """`family=binding, depth=5`."""
+    """`family=binding, depth=5 or 7`: a tuple holds the values that a `where` allows."""
     return ", ".join(f"{key}={_label(value)}" for key, value in labels.items())
 
 
@@ -70,8 +70,8 @@ def group_name(labels: Mapping[str, object]) -> str:
 
 def _label(value: object) -> str:
     match value:
-        case tuple() | list():
-            return _label(value[0]) if len(value) == 1 else f"[{listed(map(_label, value))}]"
+        case tuple():
+            return listed(map(_label, value), last="or")
         case None:
             return "null"
         case bool():
