@@ -53,8 +53,7 @@ def from_numpy(values: Array) -> pa.Array:
 def encode(column: pa.ChunkedArray) -> tuple[Array, pa.Array]:
     """The distinct values of `column`, and each row's place among them: their count, if empty."""
     if pa.types.is_dictionary(column.type):
-        encoded = whole(column.unify_dictionaries())
+        encoded = whole(column.cast(pa.dictionary(pa.int32(), column.type.value_type)))
     else:
         encoded = whole(column.dictionary_encode())
-    places = to_numpy(encoded.indices.cast(pa.int32()), len(encoded.dictionary))
-    return places, encoded.dictionary
+    return to_numpy(encoded.indices, len(encoded.dictionary)), encoded.dictionary

@@ -26,6 +26,7 @@ _NOT_PLAIN = r"^[+-]?0[0-9xX]|^[+-]?[0-9]{19,}$"
 
 def read_delimited(text: str, file: str) -> pa.Table:
     delimiter, skipped, header = _header(text[: 1 << 20], file)
+    _check_quotes(text, skipped, delimiter, file)
     problems: list[pyarrow.csv.InvalidRow] = []
 
     def refuse(row: pyarrow.csv.InvalidRow) -> str:
@@ -41,7 +42,7 @@ def read_delimited(text: str, file: str) -> pa.Table:
             pa.py_buffer(body or b"\n"),
             pyarrow.csv.ReadOptions(column_names=places, block_size=1 << 26, use_threads=False),
             pyarrow.csv.ParseOptions(
-                delimiter, newlines_in_values=True, invalid_row_handler=refuse
+                delimiter=delimiter, newlines_in_values=True, invalid_row_handler=refuse
             ),
             pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(places, pa.string())),
         )
@@ -89,6 +90,22 @@ def _header(head: str, file: str) -> tuple[str, int, list[str]]:
     if not found:
         raise InputError("This table has no header row.", at=Location(file))
     return max(found, key=lambda each: each[0])[1]
+
+
+def _check_quotes(text: str, start: int, delimiter: str, file: str) -> None:
+    """Arrow lets a quote that is never closed swallow every row after it."""
+    if text.count('"', start) % 2 == 0:
+        return
+    rows = csv.reader(io.StringIO(text[start:], newline=""), delimiter=delimiter, strict=True)
+    sound = 0
+    try:
+        for _ in rows:
+            sound = rows.line_num
+    except csv.Error:
+        line = text.count("\n", 0, start) + sound + 1
+        raise InputError(
+            "A quote opens a cell here and is not closed.", at=Location(file, line)
+        ) from None
 
 
 def _typed(name: str, cells: pa.ChunkedArray, *, decimal_comma: bool) -> pa.Array:

@@ -185,12 +185,7 @@ class Bounds:
         return self.noise(slope).reach(side, risk) if slope else 0.0
 
     def _of_extreme(self, quantity: Extreme, side: int, risk: float) -> Fraction | None:
-        """A maximum is below a bound only if every branch is, which needs no correction.
-
-        It is above one as soon as any branch is, so there the branches share the risk.
-        """
-        if side != quantity.side:
-            risk /= sum(bool(readings(branch)) for branch in quantity.branches)
+        risk = branch_risk(quantity, side, risk)
         bounds = [self.bound(branch, side, risk) for branch in quantity.branches]
         known = [quantity.side * bound for bound in bounds if bound is not None]
         if not known or (side == quantity.side and None in bounds):
@@ -207,6 +202,15 @@ class Bounds:
         moved = combined((quotient.slope, 1), (quotient.divisor, -side * reach))
         tilt = (self._reach(moved, side, risk) / reach) ** 2 - 1 - doubt**2
         return reach * (tilt + math.sqrt(tilt**2 + 4 * (1 - doubt**2))) / (2 * (1 - doubt**2))
+
+
+def branch_risk(quantity: Extreme, side: int, risk: float) -> float:
+    """A maximum is below a bound only if every branch is, which needs no correction.
+
+    It is above one as soon as any branch is, so there the branches share the risk.
+    """
+    sharing = sum(bool(readings(branch)) for branch in quantity.branches)
+    return risk if side == quantity.side else risk / sharing
 
 
 def _utmost(estimate: Estimate, side: int) -> Fraction:

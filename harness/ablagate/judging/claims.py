@@ -38,9 +38,13 @@ class Condition:
         tied = estimates.active(self.quantity).sign(self.threshold) == 0
         return self.threshold if tied else self.quantity.value
 
+    @property
+    def signs(self) -> tuple[int, ...]:
+        """The signs of `value - threshold` with which it holds."""
+        return _SIGNS[self.comparison] if self.comparison else ()
+
     def holds_at(self, value: Fraction) -> bool:
-        assert self.comparison is not None
-        return (value > self.threshold) - (value < self.threshold) in _SIGNS[self.comparison]
+        return (value > self.threshold) - (value < self.threshold) in self.signs
 
     @property
     def margin(self) -> Fraction:
@@ -96,7 +100,7 @@ class Claims:
     def conditions(self, group: Group) -> list[Condition]:
         """A constant is always the threshold, on whichever side it was written."""
         claim = self.gate.claim
-        sides = [evaluate(side, lambda term: self._read(term, group)) for side in claim.sides]
+        sides = [evaluate(side, lambda term: self.read(term, group)) for side in claim.sides]
         self._check_scale(group)
         self._check_cohorts(estimates.readings(*sides))
         if not claim.comparisons:
@@ -127,10 +131,10 @@ class Claims:
     def _term_is_share(self, term: Term, group: Group) -> bool:
         if metric_of(self.reader.study, term).unit:
             return True
-        (reading, *_) = estimates.readings(self._read(term, group))
+        (reading, *_) = estimates.readings(self.read(term, group))
         return not term.total and reading.kind == "recorded" and reading.success == 1
 
-    def _read(self, term: Term, group: Group) -> Quantity:
+    def read(self, term: Term, group: Group) -> Quantity:
         """`term` is one of the claim's, or lies inside one of its derived metrics."""
         target = next(t for of, t in self.targets.items() if (of.arm, of.at) == (term.arm, term.at))
         return self.reader.estimate(term, target, self.gate.where, group)
@@ -141,7 +145,7 @@ class Claims:
             for node, factor in summands if constants else ():
                 if not isinstance(node, Term) or metric_of(self.reader.study, node).unit:
                     continue
-                shrunk = estimates.scaled(self._read(node, group), min(factor, Fraction(1)))
+                shrunk = estimates.scaled(self.read(node, group), min(factor, Fraction(1)))
                 value = estimates.active(shrunk)
                 if value.sign(Fraction(1)) > 0 or value.sign(Fraction(-1)) < 0:
                     raise Trouble(

@@ -179,7 +179,7 @@ def _derived(value: Fraction, *inputs: tuple[Estimate, Fraction | int], linear: 
         varying[0].divisor if linear and len(varying) == 1 else {},
         linear and all(each.linear for each in varying),
         all(each.bounded for each, _ in inputs),
-        sum(each.error * abs(derivative) for each, derivative in inputs if each.error),
+        sum(each.error * abs(float(derivative)) for each, derivative in inputs if each.error),
     )
 
 

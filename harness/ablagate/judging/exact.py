@@ -21,6 +21,8 @@ def cell_sums(values: Array, cohort: Array, cohorts: int) -> Array:
     seeds = len(values)
     if cohorts == 1:
         return np.asarray(values.sum(axis=1, dtype=float, keepdims=True))
+    if values.shape[1] > seeds:
+        return np.array([np.bincount(cohort, row, cohorts) for row in values])
     cells = cohort + cohorts * np.arange(seeds)[:, None]
     return np.bincount(cells.ravel(), values.ravel(), seeds * cohorts).reshape(seeds, cohorts)
 
@@ -42,12 +44,14 @@ def exact_sums(values: Array, cohort: Array, cohorts: int) -> Array:
         elif whole:
             top, rest = rest >> shift, rest & ((1 << shift) - 1)
         else:
-            top = np.trunc(np.ldexp(rest, -shift, dtype=float))
-            rest = rest - np.ldexp(top, shift)
+            top = np.ldexp(rest, -shift, dtype=float)
+            np.trunc(top, out=top)
         if shift < lowest:
             totals, lowest = totals << (lowest - shift), shift
         sums = cell_sums(top, cohort, cohorts).astype(np.int64).astype(object)
         totals = totals + (sums << (shift - lowest))
+        if not whole:
+            rest = np.subtract(rest, np.ldexp(top, shift, out=top), out=top)
     return np.asarray(totals * Fraction(1, 1 << -lowest))
 
 

@@ -33,8 +33,8 @@ class Risks:
     missing: float
 
     @staticmethod
-    def of(gate: Gate, groups: int, sharing: int) -> Risks:
-        risk, needed = 1 - (gate.confidence or DEFAULT_LEVEL), gate.at_least or groups
+    def of(gate: Gate, groups: int, sharing: int, needed: int) -> Risks:
+        risk = 1 - (gate.confidence or DEFAULT_LEVEL)
         ways = 2 if gate.claim.comparisons[1:] or "==" in gate.claim.comparisons else 1
         return Risks(float(risk / (groups - needed + 1)), float(risk / (sharing * needed * ways)))
 
@@ -79,7 +79,8 @@ def judge_gate(selector: Selector, gate: Gate, sharing: int = 1) -> GateResult:
 def _judge(claims: Claims, sharing: int) -> GateResult:
     gate, groups = claims.gate, claims.groups()
     bounds = Bounds(seeds_vary=gate.over is None)
-    risks = Risks.of(gate, len(groups), sharing)
+    needed = gate.at_least or len(groups)
+    risks = Risks.of(gate, len(groups), sharing, needed)
     judged = [_judge_group(claims, group, bounds, risks) for group in groups]
     noises = list(bounds.noises.values())
     result = replace(
@@ -93,7 +94,6 @@ def _judge(claims: Claims, sharing: int) -> GateResult:
     if gate.each and not gate.claim.comparisons:
         return result
 
-    needed = gate.at_least or len(groups)
     ranked = sorted(judged, key=lambda each: (-RANK[each.result.status], -each.condition.margin))
     deciding, condition = ranked[needed - 1].result, ranked[needed - 1].condition
     result = replace(result, value=deciding.value, low=deciding.low, high=deciding.high)

@@ -113,7 +113,7 @@ class Reading:
         if self.metric.ratio:
             within = ((part.values(0) <= part.values(1)).all() for part in self.parts)
             return 1 if self.columns[1].success == top and all(within) else None
-        return top * self._multiplier
+        return top * self.multiplier
 
     @cached_property
     def span(self) -> tuple[float, float]:
@@ -123,7 +123,7 @@ class Reading:
         if self.metric.ratio or self.total == "count":
             return float(self.value), float(self.value)
         low, high = self.columns[0].span
-        return low * self._multiplier, high * self._multiplier
+        return low * self.multiplier, high * self.multiplier
 
     @cached_property
     def rounding(self) -> float:
@@ -136,9 +136,9 @@ class Reading:
             ]
             error = errors[0] + (np.abs(part.cells) * errors[1] if errors[1:] else 0)
             moved += float((error / np.abs(part.sizes)).mean(axis=1).sum())
-        return moved * self._multiplier / len(self.by_seed)
+        return moved * self.multiplier / len(self.by_seed)
 
-    def pulls(self, part: Part, lone: Array, scale: Array | float) -> Array:
+    def pulls(self, part: Part, lone: Array, scale: Array) -> Array:
         """Seeds by rows: each row's first-order share of the reading's error, times `scale`.
 
         A `lone` cohort has one unit and no spread of its own: its distance from the rest counts.
@@ -155,7 +155,8 @@ class Reading:
         return pulls
 
     @property
-    def _multiplier(self) -> int:
+    def multiplier(self) -> int:
+        """How far it moves if every item moves by 1."""
         return max(len(part.rows) for part in self.parts) if self.total == "sum" else 1
 
     def _parts(self, frames: Frames, scope: Scope) -> Iterator[Part]:

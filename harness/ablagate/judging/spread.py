@@ -17,6 +17,7 @@ import numpy as np
 
 from ablagate.evidence.arrays import Array
 from ablagate.judging.estimates import Slope
+from ablagate.judging.exact import cell_sums
 from ablagate.judging.readings import Part, Reading
 from ablagate.judging.trouble import Trouble
 
@@ -52,7 +53,7 @@ class _Weights:
 
     keys: Array
     lone: Array
-    inflation: Array | float
+    inflation: Array
     df: float
     units: float
     fewest: float
@@ -110,12 +111,13 @@ def _spread(
     keys, totals, squares = [], [], 0.0
     for parts, members in _alike(list(slope), seeds).items():
         units, places = _union([weights[part].keys for part in parts])
-        table = np.zeros((len(members), len(units)))
+        tables = []
         for (reading, weight), part, place in zip(slope.items(), parts, places, strict=True):
             pulls = reading.pulls(part, weights[part].lone, weight * weights[part].inflation)
             if len(part.seeds) > 1 and len(members) < len(part.seeds):
                 pulls = pulls[np.searchsorted(part.seeds, members)]
-            table += _gathered(pulls, place, len(units))
+            tables.append(_gathered(pulls, place, len(units)))
+        table = _summed(tables, len(members))
         keys.append(units)
         totals.append(table.sum(axis=0))
         squares += float(np.square(table, out=table).sum())
@@ -161,10 +163,16 @@ def _union(keys: list[Array]) -> tuple[Array, Sequence[Array | None]]:
 
 
 def _gathered(pulls: Array, place: Array | None, units: int) -> Array:
-    if place is None:
-        return pulls
-    cells = place + units * np.arange(len(pulls))[:, None]
-    return np.bincount(cells.ravel(), pulls.ravel(), len(pulls) * units).reshape(-1, units)
+    return pulls if place is None else cell_sums(pulls, place, units)
+
+
+def _summed(tables: list[Array], seeds: int) -> Array:
+    """In place, since fresh memory costs more than the sum. A single seed's row serves all."""
+    total, *others = sorted(tables, key=len, reverse=True)
+    total = total.repeat(seeds, axis=0) if len(total) < seeds else total
+    for other in others:
+        total += other
+    return total
 
 
 def _weights(reading: Reading, part: Part, names: tuple[str, ...]) -> _Weights:
@@ -178,25 +186,33 @@ def _weights(reading: Reading, part: Part, names: tuple[str, ...]) -> _Weights:
         keys = layout.keys(names, part.rows)
     else:  # An arm without the cluster column: its items are units of their own.
         keys = ~layout.keys(layout.identity, part.rows)
-    size = np.abs(part.values(1)).sum(axis=0, dtype=float) if reading.metric.ratio else None
-    if (keys[1:] > keys[:-1]).all():
-        cell, cohort = np.arange(len(keys)), part.cohort
-    else:
-        unit = np.unique(keys, return_inverse=True)[1]
-        cells, cell = np.unique(unit * count + part.cohort, return_inverse=True)
-        cohort = cells % count
-    mass = np.bincount(cell, size).astype(float)
-    share = mass / np.bincount(cohort, mass)[cohort]
+    cell, cohort, mass, copies = _cells(reading, part, keys)
+    share = mass / np.bincount(cohort, mass * copies)[cohort]
     lone = np.bincount(cohort, share == 1) > 0
     hidden = np.where(lone[cohort], 1 / count if count > 1 else 0, share)
     square = share * share
-    concentration = np.bincount(cohort, square)
-    df = concentration.sum() ** 2 / (square * square / (1 - hidden)).sum()
+    concentration = np.bincount(cohort, square * copies)
+    df = concentration.sum() ** 2 / (square * square * copies / (1 - hidden)).sum()
+    inflation = 1 / np.sqrt(1 - hidden)
     return _Weights(
         keys=keys,
         lone=lone,
-        inflation=(1 / np.sqrt(1 - hidden))[cell],
+        inflation=inflation[cell] if len(inflation) > 1 else inflation,
         df=0.0 if lone.all() and count == 1 else max(float(df), 1.0),
         units=float(count * count / concentration.sum()),
         fewest=float(count / concentration.max()),
     )
+
+
+def _cells(reading: Reading, part: Part, keys: Array) -> tuple[Array, Array, Array, Array | int]:
+    """Each row's cell, and each cell's cohort, mass and number of copies.
+
+    A cell is one unit within one cohort. Where all of a cohort's are alike, one stands for them.
+    """
+    count = len(part.cohorts)
+    if not reading.metric.ratio and (keys[1:] > keys[:-1]).all():
+        return part.cohort, np.arange(count), np.ones(count), np.bincount(part.cohort)
+    unit = np.unique(keys, return_inverse=True)[1]
+    cells, cell = np.unique(unit * count + part.cohort, return_inverse=True)
+    size = np.abs(part.values(1)).sum(axis=0, dtype=float) if reading.metric.ratio else None
+    return cell, cells % count, np.bincount(cell, size).astype(float), 1
