@@ -1,0 +1,70 @@
+"""The `frozen` check: a `from` arm used its parent's final weights, and changed none.
+
+A parent's final weights are those of every model that it held at the end, and of checkpoints that
+it scored or saved after its last update. So an average or a best checkpoint counts; a stale one
+does not.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from ablagate.evidence.observation import Process
+from ablagate.evidence.records import Evidence
+from ablagate.judging.parity.findings import Finding, counted, listed
+from ablagate.study.plan import Study, TrialKey
+
+
+def frozen(study: Study, evidence: Evidence, key: TrialKey) -> Finding:
+    own = _processes(evidence, key)
+    parent = study.arms[key.arm].parent
+    if not own:
+        return Finding("unobserved", f"{key.arm} was not observed")
+    for process in own:
+        if process.weights.changed:
+            how = f" in {counted(process.updates, 'update')}" if process.updates else ""
+            return Finding("mismatch", f"{key.arm} changed {process.weights.changed}{how}")
+        if why := process.unseen.get("parameters"):
+            return Finding("unobserved", f"{key.arm}: {why}")
+    used = {name: digest for one in own for name, digest in one.weights.initial.items()}
+    if not used:
+        if any(process.work.evaluation for process in own):
+            return Finding("unobserved", f"{key.arm} computes with tensors that are in no module")
+        return Finding("absent", f"{key.arm} ran no model")
+    sources = [process for one in _ancestry(study, key) for process in _processes(evidence, one)]
+    handed = {
+        digest for one in sources for digest in f"{one.weights.final} {one.weights.saved}".split()
+    }
+    strange = sorted(name.partition("[")[0] for name in used if used[name] not in handed)
+    if strange and (not sources or any("parameters" in process.unseen for process in sources)):
+        return Finding("unobserved", f"the final weights of {parent} were not observed")
+    direct = _processes(evidence, study.prerequisites(key)[parent or ""])
+    untrained = {digest for one in direct for digest in one.weights.initial.values()}
+    learned = any(one.updates and one.weights.changed for one in direct)
+    if learned and untrained.issuperset(used.values()):
+        return Finding("mismatch", f"{key.arm} used the weights of {parent} before training")
+    if strange:
+        return Finding(
+            "mismatch",
+            f"{len(strange):,} of {counted(len(used), 'tensor')} in {key.arm} are not the final "
+            f"weights of {parent}: {listed(strange)}",
+        )
+    if not handed.issuperset(digest for one in own for digest in one.weights.statistics.split()):
+        return Finding("mismatch", f"{key.arm} has other normalisation statistics than {parent}")
+    return Finding("match", f"{counted(len(used), 'tensor')} of {parent}, unchanged")
+
+
+def _processes(evidence: Evidence, key: TrialKey) -> tuple[Process, ...]:
+    observation = evidence[key].observation if key in evidence else None
+    return observation.processes if observation else ()
+
+
+def _ancestry(study: Study, key: TrialKey) -> Iterator[TrialKey]:
+    """The trials whose final weights `key` may use: its parent, and what either of them needs.
+
+    A parent's own parent counts only if the parent is an intervention, which changes nothing.
+    """
+    for name, earlier in study.prerequisites(key).items():
+        yield earlier
+        if name == study.arms[key.arm].parent:
+            yield from _ancestry(study, earlier)

@@ -1,0 +1,91 @@
+"""Two processes that should have done the same, and the terms on which they are compared."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from fractions import Fraction
+
+from ablagate.evidence.observation import Process
+from ablagate.evidence.series import Divergence, Series, comparable
+from ablagate.judging.parity.findings import Finding, counted, noted_difference, place
+from ablagate.study.plan import ParityGroup
+
+
+@dataclass(frozen=True)
+class Pair:
+    one: Process
+    other: Process
+    group: ParityGroup
+    stopped: tuple[bool, bool] = (False, False)
+    """Whether a preflight cut each of them short."""
+
+    @property
+    def partial(self) -> bool:
+        return any(self.stopped)
+
+    @property
+    def shared(self) -> int:
+        """The updates that both made."""
+        return min(self.one.updates, self.other.updates)
+
+    @property
+    def trains(self) -> bool:
+        return bool(self.one.updates or self.other.updates)
+
+    @property
+    def unequal_length(self) -> bool:
+        """Whether one is known to have made fewer updates."""
+        shorter = self.other.updates < self.one.updates
+        return self.one.updates != self.other.updates and not self.stopped[shorter]
+
+    @property
+    def whole(self) -> bool:
+        """Whether everything is compared, evaluation too, and not just the shared updates."""
+        return not self.partial and not (self.unequal_length and self.shared)
+
+    @property
+    def length_excused(self) -> bool:
+        within = self.within("updates", self.one.updates, self.other.updates)
+        return self.shared > 0 and ("duration" in self.group.waive or within)
+
+    def tolerance(self, check: str) -> Fraction:
+        return self.group.tolerance.get(check, Fraction(0))
+
+    def within(self, check: str, one: int | Fraction, other: int | Fraction) -> bool:
+        """Whether the larger exceeds the smaller by no more than the check's tolerance."""
+        return abs(one - other) <= self.tolerance(check) * min(one, other)
+
+    def allowance(self, check: str) -> str:
+        return f"within {float(self.tolerance(check) * 100):g}%"
+
+    def over_shared(self, finding: Finding, *series: tuple[Series, Series]) -> Finding:
+        """`finding` is a match over the shared updates. Say so, or object to the rest."""
+        if not self.unequal_length:
+            return finding
+        lengths = f"{self.one.updates:,} against {counted(self.other.updates, 'update')}"
+        if not self.shared:
+            return Finding("mismatch", lengths)
+        if not self.length_excused:
+            detail = f"{lengths}; equal over the first {self.shared:,}"
+            return Finding("mismatch", detail, finding.coverage, by_length=True)
+        covered = min([self.shared, *(comparable(*both) for both in series)])
+        coverage = f"the first {covered:,} of the {counted(self.shared, 'update')} that both made"
+        if covered == self.shared:
+            coverage = f"the {counted(covered, 'update')} that both made"
+        return replace(finding, coverage=finding.coverage or f"{coverage}, without evaluation")
+
+
+def explain(
+    series: tuple[Series, Series],
+    where: Divergence,
+    describe: Callable[[Mapping[str, str], Mapping[str, str]], str],
+    otherwise: str,
+) -> str:
+    """Where two series part and, from the nearest notes, how."""
+    noted = noted_difference(*series, where)
+    if noted is None or not (how := describe(noted[1], noted[2])):
+        return f"{place(where)}: {otherwise}"
+    if noted[0] == where.first:
+        return f"update {where.first:,}: {how}"
+    return f"{place(where)}: {otherwise}; at update {noted[0]:,}, {how}"

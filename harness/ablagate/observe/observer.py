@@ -1,0 +1,137 @@
+"""The observer of one Python process. It imports neither torch nor NumPy, but waits for them."""
+
+from __future__ import annotations
+
+import importlib
+import os
+import random
+import sys
+import time
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from typing import TYPE_CHECKING, TypeVar
+
+from ablagate.evidence.observation import MEASURED_CHECKS, TRAINING_CHECKS, Observation, Process
+from ablagate.observe import preflight as limits
+from ablagate.observe.data import DataLog
+from ablagate.observe.patches import Patches
+from ablagate.observe.preflight import PreflightOver
+
+if TYPE_CHECKING:
+    from types import ModuleType
+
+    from ablagate.observe.pytorch.watch import Watch
+
+Batch = TypeVar("Batch")
+
+PRELOAD = (
+    "numpy.random",
+    "torch",
+    "torch._dynamo",  # Otherwise imported by the first optimizer, which takes over a second.
+    "torch.profiler._cupti_monitor",
+    "ablagate.observe.foreign",
+    "ablagate.observe.pytorch.hooks",
+)
+
+
+def warm_up() -> None:
+    """Do once, before forking, what every trial with torch would repeat."""
+    importlib.import_module("ablagate.observe.pytorch.tracer").kernels()
+
+
+class Observer:
+    def __init__(self, seed: int, *, trace_all: bool = False, preflight: bool = False) -> None:
+        self.stopped = False
+        """Whether `PreflightOver` was raised."""
+        self._seed = seed
+        self._trace_all = trace_all
+        self._preflight = preflight
+        self._patches = Patches()
+        self._data = DataLog()
+        self._watch: Watch | None = None
+        self._modules_before: set[str] = set()
+        self._started = 0
+
+    def start(self) -> None:
+        """Seed Python, NumPy and torch, and begin to watch."""
+        self._started = time.time_ns()
+        self._modules_before = set(sys.modules)
+        if not getattr(sys.modules["__main__"], "__file__", None):
+            self._modules_before.remove("__main__")  # A command's script has yet to start.
+        random.seed(self._seed)
+        self._patches.on_import("numpy.random", lambda module: module.seed(self._seed % 2**32))
+        self._patches.on_import("torch", self._watch_torch)
+
+    def batches(self, batches: Iterable[Batch]) -> Iterator[Batch]:
+        """Yield `batches`, and record them as the training data."""
+        data, iterator = self._data, iter(batches)
+        while True:
+            nested, data.marking = data.marking, True
+            try:
+                batch = next(iterator)
+            except StopIteration:
+                return
+            finally:
+                data.marking = nested
+            if not nested:
+                data.deliver(batch, marked=True)
+            if self._preflight and data.marked > limits.BATCHES and not self._sees_torch():
+                self._stop()
+            yield batch
+
+    def finish(self) -> Observation:
+        """Stop watching, and return what was seen."""
+        self._patches.close()
+        process = self._watch.finish() if self._watch else Process()
+        data = self._data.data()
+        unseen = self._unseen_outside_torch(process) | process.unseen
+        if self._data.opaque:
+            unseen["data"] = f"a batch holds {self._data.opaque}, which cannot be read"
+        elif self._data.delivers:
+            unseen.pop("data", None)
+        rank = os.environ.get("RANK", "")
+        process = replace(
+            process,
+            rank=int(rank) if rank.isdecimal() else 0,
+            started=self._started,
+            active=process.active or self._data.delivers,
+            unseen=unseen,
+            data=data,
+        )
+        flops = self._watch.flops if self._watch else 0
+        return Observation(
+            parameters=None if "parameters" in unseen else process.weights.total,
+            updates=None if "updates" in unseen else process.updates,
+            calls=None if "modules" in unseen else process.model_calls,
+            flops=None if "flops" in unseen or not self._trace_all else flops,
+            processes=(process,),
+            stopped=self.stopped,
+        )
+
+    def _sees_torch(self) -> bool:
+        return self._watch is not None and self._watch.active
+
+    def _unseen_outside_torch(self, process: Process) -> dict[str, str]:
+        if process.updates:
+            return {}
+        from ablagate.observe import foreign
+
+        if process.active:
+            why = foreign.other_framework(self._modules_before)
+            return dict.fromkeys((*TRAINING_CHECKS, "parameters", "flops"), why) if why else {}
+        why = foreign.other_computation(self._modules_before)
+        if why is None and self._data.marked:
+            why = "it trains outside torch, which cannot be observed"
+        return dict.fromkeys(MEASURED_CHECKS, why) if why else {}
+
+    def _watch_torch(self, torch: ModuleType) -> None:
+        from ablagate.observe.pytorch import hooks, watch
+
+        torch.manual_seed(self._seed)
+        stop = self._stop if self._preflight else None
+        self._watch = watch.Watch(self._data, trace_all=self._trace_all, stop=stop)
+        hooks.install(self._watch, self._patches)
+
+    def _stop(self) -> None:
+        self.stopped = True
+        raise PreflightOver

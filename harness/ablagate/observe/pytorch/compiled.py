@@ -1,0 +1,117 @@
+"""Sees into compiled code without entering its graphs.
+
+The call of a compiled function is a top-level call. Each graph is wrapped after it has been
+compiled, and reports the modules whose parameters it is given whenever it runs.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import nn
+
+from ablagate.observe.patches import Patches
+from ablagate.observe.pytorch import calls
+from ablagate.observe.pytorch.tensors import passthrough, uncompiled
+from ablagate.observe.pytorch.watch import Watch
+
+
+def install(watch: Watch, patches: Patches) -> None:
+    patches.on_import("torch._dynamo.eval_frame", lambda module: _entries(watch, patches, module))
+    patches.on_import("torch._dynamo.output_graph", lambda module: _graphs(watch, patches, module))
+
+
+def _entries(watch: Watch, patches: Patches, eval_frame: Any) -> None:
+    optimize = eval_frame._TorchDynamoContext.__call__
+
+    @uncompiled
+    def enter(target: object, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
+        if watch.labels.pushed:
+            watch.labels.close()
+        entered = not watch.inside and watch.sink is not None and not watch.stepping
+        entered = entered and watch.enter(
+            target if isinstance(target, nn.Module) else None, args, kwargs
+        )
+        watch.boundary = calls.shapes(args, kwargs)
+        return entered
+
+    @functools.wraps(optimize)
+    def optimize_and_watch(context: Any, function: Any) -> Any:
+        compiled = optimize(context, function)
+        if isinstance(compiled, (type, nn.Module)):
+            return compiled  # Its `forward` has come through here.
+        target = getattr(function, "__self__", None)
+
+        @passthrough
+        @functools.wraps(compiled)
+        def run(*args: Any, **kwargs: Any) -> Any:
+            if torch.compiler.is_dynamo_compiling() or watch.boundary is not None:
+                return compiled(*args, **kwargs)
+            entered, result = enter(target, args, kwargs), None
+            try:
+                result = compiled(*args, **kwargs)
+            finally:
+                watch.boundary = None
+                if entered:
+                    watch.leave(result)
+            return result
+
+        # So that compiling it again still unwraps it to the user's function.
+        run._torchdynamo_wrapper_id = id(run)  # type: ignore[attr-defined]
+        return run
+
+    patches.replace(eval_frame._TorchDynamoContext, "__call__", optimize_and_watch)
+
+
+def _graphs(watch: Watch, patches: Patches, output_graph: Any) -> None:
+    compile_graph = output_graph.OutputGraph.call_user_compiler
+
+    @functools.wraps(compile_graph)
+    def compile_and_watch(graph: Any, module: torch.fx.GraphModule, inputs: list[Any]) -> Any:
+        uses = _parameter_uses(module, inputs)
+        # A compiler may run kernels to time them or to fold constants.
+        tracing = watch.work.tracer.on
+        watch.work.tracer.switch(False)
+        try:
+            compiled: Callable[..., Any] = compile_graph(graph, module, inputs)
+        finally:
+            watch.work.tracer.switch(tracing)
+        if graph.export or not uses:
+            return compiled
+
+        @uncompiled
+        def run(*args: Any) -> Any:
+            _report(watch, [(args[index], count) for index, count in uses])
+            return compiled(*args)
+
+        return run
+
+    patches.replace(output_graph.OutputGraph, "call_user_compiler", compile_and_watch)
+
+
+def _parameter_uses(module: torch.fx.GraphModule, inputs: list[Any]) -> list[tuple[int, int]]:
+    """Which inputs of a graph are parameters, and in how many module calls each is used."""
+    uses = []
+    for index, node in enumerate(module.graph.find_nodes(op="placeholder")):
+        if isinstance(inputs[index], nn.Parameter):
+            stacks = {tuple(user.meta.get("nn_module_stack", ())) for user in node.users}
+            uses.append((index, len(stacks)))
+    return uses
+
+
+def _report(watch: Watch, uses: list[tuple[torch.Tensor, int]]) -> None:
+    if watch.sink is None or watch.stepping:
+        return
+    watch.calls.compiled = True
+    watch.weights.adopt_tensors(tensor for tensor, _ in uses)
+    owners = {}
+    for tensor, count in uses:
+        if (owner := watch.weights.owner(tensor)) is not None:
+            owners[id(owner)] = (owner, count)
+            watch.formats.add(("cpu" if tensor.is_cpu else tensor.device.type, tensor.dtype))
+    autocast = torch._C._is_any_autocast_enabled() and calls.autocast()
+    for owner, count in owners.values():
+        watch.sink += [(type(owner), watch.boundary or (), owner.training, autocast)] * count

@@ -1,0 +1,190 @@
+"""Every place at which torch is patched, so that it reports to a `Watch`.
+
+Each patch calls what it replaces with the same arguments and returns the same result. Global
+module hooks are not used: they slow every call and break compiled models.
+"""
+
+from __future__ import annotations
+
+import functools
+import os
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.optim import optimizer as optimizers
+from torch.optim.lr_scheduler import ReduceLROnPlateau
+
+from ablagate.observe.patches import Patches
+from ablagate.observe.pytorch import calls, compiled, loaders
+from ablagate.observe.pytorch.tensors import passthrough, uncompiled
+from ablagate.observe.pytorch.watch import Watch
+
+
+def install(watch: Watch, patches: Patches) -> None:
+    _module_calls(watch, patches)
+    _module_lives(watch, patches)
+    _backward(watch, patches)
+    _steps(watch, patches)
+    _checkpoints(watch, patches)
+    loaders.install(watch, patches)
+    compiled.install(watch, patches)
+
+
+def _module_calls(watch: Watch, patches: Patches) -> None:
+    call = nn.Module._call_impl
+    is_compiling = torch.compiler.is_dynamo_compiling
+    any_autocast = torch._C._is_any_autocast_enabled
+
+    @uncompiled
+    def record(module: nn.Module, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+        for parameter in module._parameters.values():
+            if parameter is not None:
+                break
+        else:
+            return
+        shape: Any = watch.boundary
+        if shape is None:
+            plain = len(args) == 1 and not kwargs and type(args[0]) is Tensor
+            shape = args[0].shape if plain and not args[0].is_nested else calls.shapes(args, kwargs)
+        if watch.sink is not None:
+            autocast = any_autocast() and calls.autocast()
+            watch.sink.append((type(module), shape, module.training, autocast))
+
+    @passthrough
+    @functools.wraps(call)
+    def call_and_watch(module: nn.Module, /, *args: Any, **kwargs: Any) -> Any:
+        if is_compiling():
+            return call(module, *args, **kwargs)
+        if watch.inside or watch.sink is None or not watch.enter(module, args, kwargs):
+            if module._parameters:
+                record(module, args, kwargs)
+            return call(module, *args, **kwargs)
+        result = None
+        try:
+            if module._parameters:
+                record(module, args, kwargs)
+            result = call(module, *args, **kwargs)
+        finally:
+            watch.leave(result)
+        return result
+
+    patches.replace(nn.Module, "_call_impl", call_and_watch)
+
+
+def _after(patches: Patches, owner: object, name: str, action: Callable[..., None]) -> None:
+    """Call `action` with the arguments of `owner.name`, whenever that has returned."""
+    original = getattr(owner, name)
+    uncompiled(action)
+
+    @passthrough
+    @functools.wraps(original)
+    def patched(*args: Any, **kwargs: Any) -> Any:
+        result = original(*args, **kwargs)
+        if not torch.compiler.is_dynamo_compiling():
+            action(*args, **kwargs)
+        return result
+
+    patches.replace(owner, name, patched)
+
+
+def _module_lives(watch: Watch, patches: Patches) -> None:
+    weights = watch.weights
+
+    def made(module: nn.Module, /, *_: object, **__: object) -> None:
+        weights.modules[id(module)] = module
+        weights.inheritors.discard(id(module))
+
+    def copied(module: nn.Module, /, *_: object, **__: object) -> None:
+        weights.modules[id(module)] = module
+        if weights.updates:
+            weights.inheritors.add(id(module))
+
+    def loaded(module: nn.Module, /, *_: object, **__: object) -> None:
+        if weights.updates:
+            weights.inheritors.update(map(id, module.modules()))
+
+    _after(patches, nn.Module, "__init__", made)
+    _after(patches, nn.Module, "__setstate__", copied)
+    _after(patches, nn.Module, "load_state_dict", loaded)
+
+
+def _backward(watch: Watch, patches: Patches) -> None:
+    def watched(backward: Callable[..., None]) -> Callable[..., None]:
+        @uncompiled
+        @functools.wraps(backward)
+        def backward_and_watch(*args: Any, **kwargs: Any) -> None:
+            watch.begin_backward()
+            try:
+                backward(*args, **kwargs)
+            finally:
+                watch.end_backward()
+
+        return backward_and_watch
+
+    def differentiated(*_: object, **__: object) -> None:
+        watch.inner_gradients = True
+
+    # The method too, so that the watch for labels is off the stack before it dispatches.
+    patches.replace(Tensor, "backward", watched(Tensor.backward))
+    patches.replace(torch.autograd, "backward", watched(torch.autograd.backward))
+    _after(patches, torch.autograd, "_engine_run_backward", differentiated)
+
+
+def _steps(watch: Watch, patches: Patches) -> None:
+    scaled_step, react = torch.amp.GradScaler.step, ReduceLROnPlateau.step
+
+    def made(*_: object, **__: object) -> None:
+        watch.has_optimizer = watch.inputs.expects_training = True
+
+    def plateau_made(schedule: ReduceLROnPlateau, /, *_: object, **__: object) -> None:
+        watch.optimizers.plateau(schedule, _rates(schedule))
+
+    @passthrough
+    @functools.wraps(scaled_step)
+    def step_or_skip(scaler: Any, optimizer: Any, *args: Any, **kwargs: Any) -> Any:
+        """A step that overflowed is still an update: its batch and its schedule have moved on."""
+        steps = watch.steps
+        result = scaled_step(scaler, optimizer, *args, **kwargs)
+        if watch.steps == steps:
+            watch.begin_step(optimizer)
+            watch.end_step(optimizer)
+        return result
+
+    @functools.wraps(react)
+    def react_and_watch(schedule: ReduceLROnPlateau, *args: Any, **kwargs: Any) -> None:
+        rates = _rates(schedule)
+        react(schedule, *args, **kwargs)
+        watch.optimizers.plateau(schedule, rates)
+
+    _after(patches, torch.optim.Optimizer, "_patch_step_function", made)
+    _after(patches, ReduceLROnPlateau, "__init__", plateau_made)
+    patches.replace(ReduceLROnPlateau, "step", react_and_watch)
+    patches.replace(torch.amp.GradScaler, "step", step_or_skip)
+    patches.enter_context(optimizers.register_optimizer_step_pre_hook(watch.begin_step))
+    patches.enter_context(optimizers.register_optimizer_step_post_hook(watch.end_step))
+
+
+def _rates(schedule: ReduceLROnPlateau) -> list[float]:
+    return [float(group["lr"]) for group in schedule.optimizer.param_groups]
+
+
+def _checkpoints(watch: Watch, patches: Patches) -> None:
+    def saved(obj: object, f: object, *_: object, **__: object) -> None:
+        destination = os.fspath(f) if isinstance(f, (str, os.PathLike)) else "a file object"
+        with torch._C.DisableTorchFunction():
+            watch.weights.save(str(destination), _weights_in(obj))
+
+    _after(patches, torch, "save", saved)
+
+
+def _weights_in(checkpoint: object, depth: int = 0) -> list[Tensor]:
+    """The tensors of a checkpoint, without its optimizer's state."""
+    if isinstance(checkpoint, nn.Module):
+        checkpoint = checkpoint.state_dict()
+    if isinstance(checkpoint, Mapping) and "param_groups" not in checkpoint:
+        checkpoint = list(checkpoint.values())
+    if isinstance(checkpoint, (list, tuple)) and depth < 4:
+        return [tensor for part in checkpoint for tensor in _weights_in(part, depth + 1)]
+    return [checkpoint] if isinstance(checkpoint, Tensor) else []

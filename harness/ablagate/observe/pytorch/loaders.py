@@ -1,0 +1,88 @@
+"""Watches what each DataLoader delivers, and gives it a random stream of its own.
+
+While a loader without a generator works, torch's global CPU generator is swapped for a private
+one. The order of its batches and their augmentation then depend on the seed alone, and not on how
+many numbers the model has drawn.
+"""
+
+from __future__ import annotations
+
+import functools
+import threading
+from collections import Counter
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch.utils.data import DataLoader, IterableDataset
+from torch.utils.data.dataloader import _BaseDataLoaderIter
+
+from ablagate.observe.patches import Patches
+from ablagate.observe.pytorch.tensors import uncompiled
+from ablagate.observe.pytorch.watch import Watch
+from ablagate.observe.seeding import generator
+
+
+class _Stream:
+    def __init__(self, name: str) -> None:
+        # The script's own seed counts, so that one that ignores the trial's seed is found out.
+        self._state = generator(torch.initial_seed(), name).get_state()
+
+    def run(self, function: Callable[[Any], Any], argument: object) -> Any:
+        if threading.current_thread() is not threading.main_thread():
+            return function(argument)  # A swap would race with the model's own draws.
+        shared = torch.default_generator
+        state = shared.get_state()
+        shared.set_state(self._state)
+        try:
+            return function(argument)
+        finally:
+            self._state = shared.get_state()
+            shared.set_state(state)
+
+
+def install(watch: Watch, patches: Patches) -> None:
+    begin, advance = DataLoader.__iter__, _BaseDataLoaderIter.__next__
+    data = watch.data
+    passes: Counter[str] = Counter()
+
+    @uncompiled
+    @functools.wraps(begin)
+    def iterate(loader: DataLoader[Any]) -> Any:
+        if loader.generator is not None:
+            return begin(loader)
+        kind = _kind(loader)
+        passes[kind] += 1
+        stream = _Stream(f"{kind}, pass {passes[kind]}")
+        iterator = stream.run(begin, loader)
+        iterator._ablagate_stream = stream
+        return iterator
+
+    @uncompiled
+    @functools.wraps(advance)
+    def deliver(iterator: _BaseDataLoaderIter) -> Any:
+        if watch.labels.pushed:
+            watch.labels.close()
+        stream = getattr(iterator, "_ablagate_stream", None)
+        nested, data.marking = data.marking, True
+        try:
+            batch = stream.run(advance, iterator) if stream else advance(iterator)
+        except StopIteration:
+            if data.settle():
+                watch.inputs.evaluation_ended()
+            raise
+        finally:
+            data.marking = nested
+        if not nested:
+            data.deliver(batch, marked=False)
+        return batch
+
+    patches.replace(DataLoader, "__iter__", iterate)
+    patches.replace(_BaseDataLoaderIter, "__next__", deliver)
+
+
+def _kind(loader: DataLoader[Any]) -> str:
+    """Tells loaders apart without their order of creation, which an extra one would shift."""
+    dataset: Any = loader.dataset
+    sized = hasattr(dataset, "__len__") and not isinstance(dataset, IterableDataset)
+    return f"{type(loader.sampler).__name__} of {len(dataset) if sized else 'a stream'}"

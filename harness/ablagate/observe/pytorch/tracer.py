@@ -1,0 +1,158 @@
+"""Counts the work of matrix kernels, from a hook just above each kernel in torch's dispatcher.
+
+A dispatch mode would see every operator, but it changes some gradients, switches off fast paths
+and compilation, and slows pointwise work. A kernel registered under `BackendSelect` does none of
+that: it runs below autograd and autocast, on every thread, for the operators that it names only.
+"""
+
+from __future__ import annotations
+
+import re
+import threading
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+import torch
+
+from ablagate.observe.pytorch.formulas import COMMON, FORMULAS, Formula
+from ablagate.observe.pytorch.tensors import tensors_in, uncompiled
+
+_KEY = torch._C.DispatchKey.BackendSelect
+_MATRIX_NAME = re.compile(
+    r"(^|_)(\w*(add|sp|sparse)mm|mm|matmul|gemm|linear|mkl_linear|qlinear|q?conv(\dd)?|convolution"
+    r"|attention|rnn|lstm|gru)(_|\d|$)"
+)
+_NOT_MATRIX_WORK = re.compile(r"pack(?!_mm)|reorder|flatten|fused_(lstm|gru)_cell|upsample|search")
+_TORCH_NAMESPACES = frozenset(
+    "aten prims c10d _c10d_functional _c10d_functional_autograd c10d_functional _dtensor "  # noqa: SIM905
+    "profiler inductor inductor_prims debugprims rngprims debug_mode_ops export streams fsdp "
+    "quantized _quantized quantization quantized_decomposed onednn mkldnn mkldnn_prepacked mkl "
+    "sparse static_runtime symm_mem _test _native flex_lib onnx onnx_symbolic ao bucketing "
+    "_inductor_test _inductor_debug device_mesh triton torchvision".split()
+)
+
+_Operator = tuple[str, str]
+"""Namespace, and name with overload."""
+
+
+@cache
+def kernels() -> tuple[_Operator, ...]:
+    """torch's own operators that do, or by their name may do, matrix work."""
+    found = []
+    for full_name in sorted(torch._C._dispatch_get_all_op_names()):
+        namespace, _, name = full_name.partition("::")
+        base = name.partition(".")[0]
+        if namespace == "aten" and base in FORMULAS:
+            wanted = True
+        else:
+            wanted = bool(_MATRIX_NAME.search(base)) and not _NOT_MATRIX_WORK.search(base)
+        if wanted and namespace in _TORCH_NAMESPACES and _can_hook(full_name):
+            found.append((namespace, name))
+    return tuple(found)
+
+
+def _can_hook(full_name: str) -> bool:
+    """A composite operator is seen through its parts; a factory has its own `BackendSelect`."""
+    has_kernel = torch._C._dispatch_has_kernel_for_dispatch_key
+    return not any(
+        has_kernel(full_name, key) for key in ("CompositeImplicitAutograd", "BackendSelect")
+    )
+
+
+class _Thread(threading.local):
+    counting = False
+    """Inside a kernel that has a formula, whose own products must not count again."""
+
+
+class Tracer:
+    def __init__(self) -> None:
+        self.flops = 0
+        """Counted since the last `take`."""
+        self.seen = 0
+        self.unknown: str | None = None
+        """A kernel that may have done matrix work, and could not be counted."""
+        self.on = False
+        self._thread = _Thread()
+        self._standing: list[Any] = []
+        self._switched: Any = None
+        self._common: list[tuple[str, Callable[..., Any]]] = []
+        self._examined: set[str] = set()
+        for namespace, name in kernels():
+            base = name.partition(".")[0]
+            formula = FORMULAS.get(base) if namespace == "aten" else None
+            if formula and base in COMMON:
+                self._common.append((name, self._hook(namespace, name, formula)))
+            else:
+                self._stand(namespace, name, formula)
+
+    def switch(self, on: bool) -> None:
+        if on == self.on:
+            return
+        self.on = on
+        if on:
+            self._switched = torch._C._dispatch_library("IMPL", "aten", "")
+            for name, hook in self._common:
+                self._switched.impl(name, _KEY, hook, True)
+        else:
+            self._switched.reset()
+
+    def take(self) -> int:
+        flops, self.flops = self.flops, 0
+        return flops
+
+    def find_extensions(self) -> None:
+        """Hook the operators that libraries or the trial have defined since the last look."""
+        names = set(torch._C._dispatch_get_all_op_names()) - self._examined
+        self._examined |= names
+        for full_name in sorted(names):
+            namespace, _, name = full_name.partition("::")
+            if namespace not in _TORCH_NAMESPACES and _can_hook(full_name):
+                self._stand(namespace, name, None)
+
+    def close(self) -> None:
+        self.switch(False)
+        while self._standing:
+            self._standing.pop().reset()
+
+    def _stand(self, namespace: str, name: str, formula: Formula | None) -> None:
+        library = torch._C._dispatch_library("IMPL", namespace, "")
+        library.impl(name, _KEY, self._hook(namespace, name, formula), True)
+        self._standing.append(library)
+
+    def _hook(self, namespace: str, name: str, formula: Formula | None) -> Callable[..., Any]:
+        thread = self._thread
+        base, _, overload = name.partition(".")
+        resume: Any = None
+
+        @uncompiled
+        def hook(keys: Any, /, *args: Any, **kwargs: Any) -> Any:
+            nonlocal resume
+            if resume is None:
+                handle = torch._C._dispatch_find_schema_or_throw(f"{namespace}::{base}", overload)
+                resume = handle.redispatch_boxed
+            keys = keys.remove(_KEY)
+            if not self.on or thread.counting or getattr(args and args[0], "is_meta", False):
+                return resume(keys, *args, **kwargs)
+            if formula is None:
+                seen = self.seen
+                result = resume(keys, *args, **kwargs)
+                if self.seen == seen and (namespace in _TORCH_NAMESPACES or _has_matrices(args)):
+                    self.unknown = f"{namespace}::{base}"
+                return result
+            thread.counting = True
+            try:
+                result = resume(keys, *args, **kwargs)
+            finally:
+                thread.counting = False
+            with torch._C.DisableTorchFunction():
+                self.flops += 2 * formula(args, result)
+            self.seen += 1
+            return result
+
+        return hook
+
+
+def _has_matrices(args: tuple[Any, ...]) -> bool:
+    """An extension that takes fewer than two matrices is taken for pointwise work."""
+    return sum(tensor.ndim >= 2 for tensor in tensors_in(args)) >= 2

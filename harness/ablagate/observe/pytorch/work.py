@@ -1,0 +1,125 @@
+"""Decides when to trace, and books the traced work.
+
+Which updates are traced depends on their number alone, so it is the same in every arm: the first
+16, then one in each of 8 to 16 stretches a doubling, and never fewer than one in 256.
+"""
+
+from __future__ import annotations
+
+from ablagate.evidence.observation import Work
+from ablagate.evidence.series import Recorder
+from ablagate.observe.digests import digest_text
+from ablagate.observe.pytorch.tracer import Tracer
+
+_QUIET_UPDATES = 8
+"""An evaluation is traced if this many updates have passed without one; else only a sample is."""
+
+
+def next_sampled(after: int) -> int:
+    """The first sampled number above `after`.
+
+    Its place in its stretch is scrambled, so that no periodic work always escapes.
+    """
+    number = after + 1
+    while True:
+        stretch = 1 << min(8, max(0, number.bit_length() - 4))
+        start = number - number % stretch
+        chosen = start + digest_text(str(start)) % stretch
+        if chosen > after:
+            return chosen
+        number = start + stretch
+
+
+def _span_of(update: int) -> int:
+    """The first update of the span that holds `update`: there are four in each doubling."""
+    return update - update % (1 << max(0, update.bit_length() - 3))
+
+
+class WorkLog:
+    def __init__(self, *, trace_all: bool) -> None:
+        self.tracer = Tracer()
+        self.total = 0
+        self.sampled = True
+        """Whether the current update is in the sample."""
+        self._trace_all = trace_all
+        self._next = next_sampled(1)
+        self._in_update = [0, 0]
+        self._in_evaluation = [0, 0]
+        self._account = self._in_update
+        self._in_backward = False
+        self._calls = self._evaluation_calls = 0
+        self._evaluations = 0
+        self._last_evaluated = -_QUIET_UPDATES
+        self._next_evaluation = 1
+        self._trace_evaluation = False
+        self._spans: dict[int, list[int]] = {}
+        self._series = (Recorder(), Recorder())
+        self._latest = (0, 0)
+        self.tracer.switch(True)
+
+    def call(self, update: int, *, training: bool, validation: bool) -> None:
+        """A top-level call begins, `update` updates into the run."""
+        if training and not self.tracer.on:
+            return
+        self._book()
+        if not training and update != self._last_evaluated:
+            self._evaluations += 1
+            due = self._evaluations == self._next_evaluation
+            if due:
+                self._next_evaluation = next_sampled(self._evaluations)
+            self._trace_evaluation = due or update - self._last_evaluated >= _QUIET_UPDATES
+            self._last_evaluated = update
+        if self.sampled and not validation:
+            self._account = self._in_update
+            self._calls += 1
+            self.tracer.switch(True)
+        else:
+            self._account = self._in_evaluation
+            self.tracer.switch(self._trace_all or (self._trace_evaluation and not training))
+            self._evaluation_calls += self.tracer.on
+
+    def backward(self, *, begins: bool) -> None:
+        if self.sampled or self.tracer.on:
+            self._book()
+            self._account = self._in_update
+            self.tracer.switch(self.sampled)
+        self._in_backward = begins
+
+    def update(self, update: int) -> None:
+        if self.sampled:
+            self._book()
+            forward, backward = self._latest = self._in_update[0], self._in_update[1]
+            span = self._spans.setdefault(_span_of(update), [0, 0, 0, 0])
+            span[:] = update, span[1] + 1, span[2] + forward, span[3] + backward
+            self._in_update[:] = 0, 0
+            self._calls = 0
+            for series, flops in zip(self._series, self._latest, strict=True):
+                series.length = update - 1
+                series.add(flops, lambda flops=flops: {"flop": str(flops)})  # type: ignore[misc]
+        sampled = update + 1 == self._next
+        if sampled:
+            self._next = next_sampled(self._next)
+        self.sampled = sampled or self._trace_all
+        if self.sampled or self.tracer.on:
+            self._book()
+            self._account = self._in_update
+            self.tracer.switch(self.sampled)
+
+    def finish(self, updates: int) -> Work:
+        self._book()
+        self.tracer.close()
+        for series in self._series:
+            series.length = updates
+        return Work(
+            spans=tuple((last, count, *work) for last, count, *work in self._spans.values()),  # type: ignore[misc]
+            forward=self._series[0].series(),
+            backward=self._series[1].series(),
+            evaluation=self._in_evaluation[0] + self._in_update[0],
+            evaluation_backward=self._in_evaluation[1] + self._in_update[1],
+            evaluation_calls=self._evaluation_calls + self._calls,
+        )
+
+    def _book(self) -> None:
+        flops = self.tracer.take()
+        self._account[self._in_backward] += flops
+        self.total += flops
