@@ -172,7 +172,7 @@ def test_only_lines_to_paste_overrun_the_terminal(width):
     verdict = replace(verdict, arms=tuple(arm("a", "control", 0.5, f"m{n}") for n in range(6)))
     lines = printed(print_verdict, verdict, width=width).splitlines()
     overlong = [line for line in lines if cell_len(line) > width]
-    assert all(line.startswith(("  succeeds:", "  ablagate ")) for line in overlong)
+    assert all(line.startswith(("succeeds:", "  ablagate ")) for line in overlong)
     assert all(line == line.rstrip() for line in lines)
     assert "".join(lines).count("50.00% [49.00, 51.00]") == 6
 

@@ -30,7 +30,7 @@ def test_log_has_plain_lines_and_a_tally():
     assert progress_of(whole_run([key])).splitlines() == [
         "started   gated seed 0 (0/1 done, 0:00)",
         "finished  gated seed 0 (1/1 done, 0:00)",
-        "1 trial in 0:00: 1 run.",
+        "Trials: 1 run, in 0:00.",
         "",
     ]
 
@@ -40,7 +40,7 @@ def test_results_never_show(terminal, capsys):
     failed = Event("failed", TrialKey("plain", (), 0), "accuracy 0.93")
     text = progress_of([*whole_run(KEYS, "accuracy 0.93"), failed], force_terminal=terminal)
     assert "0.93" not in text
-    assert "4 trials in 0:00: 3 run and 1 failed." in text
+    assert "Trials: 3 run and 1 failed," in text
     assert capsys.readouterr() == ("", "")
 
 
@@ -56,7 +56,7 @@ def test_one_reason_for_redoing_many_trials_is_given_once():
 
 def test_trial_asked_for_again_is_not_counted_as_reused():
     again = [Event("planned", KEYS[0]), Event("reused", KEYS[0]), Event("reused", KEYS[1])]
-    assert "2 trials in 0:00: 1 run and 1 reused." in progress_of([*whole_run(KEYS[:1]), *again])
+    assert "Trials: 1 run and 1 reused," in progress_of([*whole_run(KEYS[:1]), *again])
 
 
 def test_ten_thousand_trials_write_a_short_log_that_keeps_going():
@@ -64,7 +64,7 @@ def test_ten_thousand_trials_write_a_short_log_that_keeps_going():
     noise = [Event("retried", key, "it was lost") for key in keys]
     text = progress_of([*whole_run(keys), *noise], itertools.count(step=0.01).__next__)
     assert 55 < len(text.splitlines()) < 80
-    assert "10,000 run." in text
+    assert "10,000 run," in text
 
 
 def test_events_from_many_threads_all_count():
@@ -73,4 +73,4 @@ def test_events_from_many_threads_all_count():
             pool.map(notify, (Event("finished", key) for key in keys))
 
     keys = [TrialKey("gated", (), seed) for seed in range(200)]
-    assert "200 run." in printed(follow, keys, force_terminal=True)
+    assert "200 run," in printed(follow, keys, force_terminal=True)

@@ -65,7 +65,7 @@ def test_inconclusive_suggests_power_and_an_amendment_for_this_study():
 @pytest.mark.parametrize("width", [30, 80])
 def test_void_prints_its_waiver_once_and_unbroken(width):
     text = printed(print_verdict, void(), width=width)
-    assert text.count(f"  {WAIVER}\n") == 1
+    assert text.count(f"\n{WAIVER}\n") == 1
     assert "update 251: lr 0.001 against 0.003" in flowed(text)
 
 

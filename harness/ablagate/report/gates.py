@@ -28,9 +28,9 @@ def account(gate: GateResult) -> str:
     unit = unit_of(gate)
     estimate = Estimate(gate.value, gate.low, gate.high)
     value, bounds = unit.shown(estimate, _thresholds(gate))
-    needs = _requirement(gate, unit, estimate)
+    needs = _requirement(gate, unit, estimate) + _confidence(gate)
     if gate.decided_by == "bounds":
-        value, needs = f"{value} {bounds}".rstrip(), f"{needs} at {_level(gate.level)} confidence"
+        value = f"{value} {bounds}".rstrip()
     noise = " (within noise)" if gate.within_noise else ""
     if not gate.groups:
         return f"{gate.name} is {value} and needs {needs}{noise}."
@@ -67,13 +67,11 @@ def _plot(gate: GateResult, most: int, legend: str, added_later: bool) -> Plot:
     lines = thresholds or ((0.0,) if unit.difference else ())
     drawn = rows and (lines or groups)
     meaning = _meaning_of_bounds(gate)
+    plainly_passed = sum(group.status == "pass" for group in groups) == len(gate.groups)
     notes = (
-        _tally(gate) if gate.groups and gate.status else "",
+        _tally(gate) if gate.groups and gate.status and not plainly_passed else "",
         left_out(len(gate.groups), len(groups), "group"),
         f"no value for {listed(missing)}" if (missing := _without_value(groups)) else "",
-        f"judged on its bounds, at {_level(gate.level)} confidence"
-        if gate.decided_by == "bounds" and rows
-        else "",
         WITHIN_NOISE if gate.within_noise else "",
         meaning if meaning != legend else "",
         "added after the verdict" if added_later else "",
@@ -92,7 +90,11 @@ def _plot(gate: GateResult, most: int, legend: str, added_later: bool) -> Plot:
 def _claim(gate: GateResult) -> str:
     each = f", each {listed(gate.groups[0].group)}" if gate.groups else ""
     where = f", where {labelled(gate.where)}" if gate.where else ""
-    return f"{gate.require}{each}{where}"
+    return f"{gate.require}{_confidence(gate)}{each}{where}"
+
+
+def _confidence(gate: GateResult) -> str:
+    return f" at {_level(gate.level)} confidence" if gate.decided_by == "bounds" else ""
 
 
 def _without_value(groups: Sequence[GroupResult]) -> list[str]:

@@ -52,6 +52,8 @@ class Paste:
     """A command or a line of YAML. It is never wrapped or shortened."""
 
     text: str
+    at_margin: bool = False
+    """A top-level key of the study, which an indent would put under the key before it."""
 
 
 @dataclass(frozen=True)

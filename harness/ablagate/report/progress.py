@@ -19,7 +19,7 @@ from rich.table import Table
 
 from ablagate.report.model import Entries, Entry
 from ablagate.report.terminal import Screen
-from ablagate.report.words import counted, listed
+from ablagate.report.words import listed
 from ablagate.study.plan import TrialKey
 
 if TYPE_CHECKING:
@@ -128,7 +128,7 @@ class LiveProgress:
         }
         parts = listed(f"{count:,} {word}" for word, count in counts.items() if count)
         elapsed = _duration(self._clock() - self._began)
-        return f"{counted(len(self._planned), 'trial')} in {elapsed}: {parts}."
+        return f"Trials: {parts}, in {elapsed}."
 
     def _display(self) -> RenderableType:
         with self._lock:
@@ -136,7 +136,7 @@ class LiveProgress:
             running = list(self._running.items())
         now, text = self._clock(), self._screen.text
         if not total:
-            return text(f"Starting ({_duration(now - self._began)})", "dim")
+            return text(f"Preparing trials ({_duration(now - self._began)})", "dim")
         bar = Table.grid(padding=(0, 1))
         bar.add_row(text("Trials", "bold"), ProgressBar(total, done, _BAR), text(position))
         lines = [f"  {_duration(now - since)}  {key}" for key, since in running[:_TRIALS_SHOWN]]

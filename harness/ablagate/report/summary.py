@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from ablagate.judging.verdict import Verdict
 from ablagate.report.gates import account
 from ablagate.report.model import Block, Entries, Entry, Paste, Prose
-from ablagate.report.words import counted, labelled, left_out, listed
+from ablagate.report.words import counted, grouped, labelled, left_out, listed
 
 _REASONS = 5
 _PLAIN_YAML = re.compile(r"(?!(?:true|false|null)\Z)[a-z][\w./-]*", re.ASCII | re.IGNORECASE)
@@ -111,7 +111,7 @@ def next_steps(verdict: Verdict, study: str) -> Iterator[Block]:
         in_yaml = name if _PLAIN_YAML.fullmatch(name) else json.dumps(name, ensure_ascii=False)
         scope = f" for {labelled(history.scope)}" if history and history.scope else ""
         yield Prose(f"The mechanism is closed{scope}. A study of new code may succeed it with:")
-        yield Paste(f"succeeds: {{mechanism: {in_yaml}, because: TEXT}}")
+        yield Paste(f"succeeds: {{mechanism: {in_yaml}, because: TEXT}}", at_margin=True)
         yield Prose("If a bug decided this verdict:")
         yield Paste(f"ablagate reopen {shlex.quote(name)} --because TEXT")
     elif verdict.outcome == "inconclusive":
@@ -128,14 +128,16 @@ def next_steps(verdict: Verdict, study: str) -> Iterator[Block]:
 
 
 def _after_void(verdict: Verdict, amend: Paste) -> Iterator[Block]:
-    waivers = dict.fromkeys(row.waiver for row in verdict.parity if row.voids and row.waiver)
-    if verdict.source == "table":
-        yield Prose("Fix the table or the study, then judge it again.")
-    elif waivers:
-        yield Prose("Fix the cause and run again. Or, if the study intends it, waive it:")
-        yield from map(Paste, waivers)
-    else:
-        yield Prose("Fix the cause and run again.")
+    again = "judge" if verdict.source == "table" else "run"
+    yield Prose(f"Fix the cause and {again} it again.")
+    waivable = (row for row in verdict.parity if row.voids and row.waiver)
+    for rows in grouped(waivable, lambda row: row.waiver):
+        line = rows[0].waiver or ""
+        whole = line.startswith("parity:")
+        group = listed(arm for row in rows for arm in row.arms)
+        how = "add this to the study" if whole else f"make this the waive line for {group}"
+        yield Prose(f"Or, if that is intended, {how}, with your reasons:")
+        yield Paste(line, at_margin=whole)
     if verdict.source == "run":
         yield from (Prose("Trials have started, so a change to the study needs:"), amend)
 

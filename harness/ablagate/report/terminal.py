@@ -89,8 +89,8 @@ class Screen:
             match block:
                 case Prose(text, quiet):
                     yield from self._hang(Text(), self.text(text, "dim" if quiet else ""))
-                case Paste(text):
-                    yield Text(_GAP) + self.text(text, "cyan")
+                case Paste(text, at_margin):
+                    yield Text("" if at_margin else _GAP) + self.text(text, "cyan")
                 case Entries():
                     yield from self._entries(block)
                 case Forest():
