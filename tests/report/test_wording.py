@@ -155,7 +155,8 @@ def test_reference_that_beats_the_treatments_is_pointed_out(require, reference, 
 def test_matched_checks_fold_without_hiding_that_another_pair_was_waived():
     waived = ParityResult("flops", ("gated", "wide"), "waived", "1 against 2 GFLOP", "wider")
     text = said(advance(parity=(*advance().parity, waived)))
-    assert "flops of gated and wide: 1 against 2 GFLOP flops waived because: wider" in text
+    assert "flops of gated and wide: 1 against 2 GFLOP reason: wider" in text
+    assert "Parity of gated and wide; of gated and plain" in text
     assert f"modules, flops ({' and '.join(PAIR)}), backward" in text
 
 
@@ -171,7 +172,7 @@ def test_every_qualification_is_shown(format):
         "It speaks only for x=x; other values were tried as x.",
         "seed variance is unmeasured",
         "The bounds of margin hold for these checkpoints only",
-        "flops waived because: x",
+        "reason: x",
         "flops: x",
         "x=x was selected from 4 candidates",
         "added after the verdict",

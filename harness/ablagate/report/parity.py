@@ -4,10 +4,13 @@ from collections.abc import Iterator, Sequence
 
 from ablagate.judging.verdict import ParityResult
 from ablagate.report.model import Entries, Entry, Room, Section
-from ablagate.report.words import grouped, left_out, listed, one_line
+from ablagate.report.words import counted, grouped, left_out, listed, one_line
 from ablagate.study.plan import CHECKS
 
 _ORDER = ("mismatch", "unobserved", "waived", "match", "absent")
+_BEYOND_GROUPS = ("config", "items", "frozen")
+"""These also hold between arms that share no parity group."""
+_GROUPS_NAMED = 4
 
 
 def parity_section(rows: Sequence[ParityResult], room: Room) -> Section:
@@ -16,7 +19,9 @@ def parity_section(rows: Sequence[ParityResult], room: Room) -> Section:
     rows = sorted(rows, key=lambda row: _ORDER.index(row.status))
     folded = [row for row in rows if room.folded and row.status in ("match", "absent")]
     spelled = rows[: len(rows) - len(folded)]
-    usual = max(grouped(rows, lambda row: row.arms), key=len)[0].arms
+    in_groups = [row for row in rows if row.check not in _BEYOND_GROUPS] or rows
+    groups = list(dict.fromkeys(row.arms for row in in_groups))
+    usual = groups[0] if len(groups) == 1 else None
     entries = list(_spelled_out(spelled, usual))
     shown = entries[: room.entries]
     if more := left_out(len(entries), len(shown), "check"):
@@ -26,11 +31,13 @@ def parity_section(rows: Sequence[ParityResult], room: Room) -> Section:
     shown += (
         Entry(f"{_checks(same)}: {same[0].coverage}", "coverage") for same in sampled[: room.groups]
     )
-    others = " unless stated" if any(row.arms != usual for row in spelled) else ""
-    return Section("Parity", (Entries(tuple(shown)),), f"of {listed(usual)}{others}")
+    legend = "; ".join(f"of {listed(arms)}" for arms in groups[:_GROUPS_NAMED])
+    if groups[_GROUPS_NAMED:]:
+        legend += f"; and of {counted(len(groups) - _GROUPS_NAMED, 'more group')}"
+    return Section("Parity", (Entries(tuple(shown)),), legend)
 
 
-def _spelled_out(rows: Sequence[ParityResult], usual: tuple[str, ...]) -> Iterator[Entry]:
+def _spelled_out(rows: Sequence[ParityResult], usual: tuple[str, ...] | None) -> Iterator[Entry]:
     """Checks with the same finding share an entry, and a waiver's reason follows its last."""
     for waived_alike in grouped(rows, lambda row: (row.status, row.reason)):
         findings = grouped(waived_alike, lambda row: (row.arms, row.detail))
@@ -38,8 +45,8 @@ def _spelled_out(rows: Sequence[ParityResult], usual: tuple[str, ...]) -> Iterat
             row = same[0]
             arms = "" if row.arms == usual else f" of {listed(row.arms)}"
             explained = row.status == "waived" and row.reason and same is findings[-1]
-            reason = f"{_checks(waived_alike)} waived because: {one_line(row.reason or '')}"
-            notes = (reason,) if explained else ()
+            which = f" for these {len(findings):,}" if findings[1:] else ""
+            notes = (f"reason{which}: {one_line(row.reason or '')}",) if explained else ()
             yield Entry(row.detail, row.status, f"{_checks(same)}{arms}", notes)
 
 
