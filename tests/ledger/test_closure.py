@@ -66,7 +66,7 @@ def test_renamed_and_commented_files_are_the_same_code(closed):
 def test_a_renamed_and_edited_script_still_needs_succeeds(closed):
     rename_files(closed)
     closed.edit("pkg/better.py", "def trial", "UNUSED = 1\n\n\ndef attempt")
-    with pytest.raises(Refusal, match="succeeds: {mechanism: gating"):
+    with pytest.raises(Refusal, match=r"succeeds: \{mechanism: gating"):
         closed.run(study="fresh", run="pkg.better:attempt", gates=LOWER)
 
 
@@ -130,7 +130,7 @@ def test_renaming_after_a_look_shows_for_good(peeked):
 
 def test_a_run_voided_on_purpose_is_counted(lab):
     assert lab.run(validity={"never": "new.share > 2"}).outcome == "void"
-    with pytest.raises(Refusal, match="validity.never"):
+    with pytest.raises(Refusal, match=r"validity\.never"):
         lab.run()
     register(lab.path, amend=True, because="Wrong check.")
     (amendment,) = (verdict := ablagate.run(lab.path)).provenance.amendments
@@ -173,7 +173,7 @@ def test_new_code_succeeds_with_its_lineage(closed):
         closed.run(study="second")
     assert closed.run(study="second", succeeds=SUCCEEDS).outcome == "close"
     closed.edit("train.py", '"weak": 0.52', '"weak": 0.6')
-    with pytest.raises(Refusal, match="succeeds: {mechanism: second"):
+    with pytest.raises(Refusal, match=r"succeeds: \{mechanism: second"):
         closed.run(study="third", succeeds=SUCCEEDS)
     verdict = closed.run(study="third", succeeds=SUCCEEDS | {"mechanism": "second"})
     assert [each.mechanism for each in verdict.provenance.lineage] == ["second", "gating"]

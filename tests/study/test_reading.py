@@ -89,6 +89,9 @@ BOMB = "config:\n  k0: &k0 [1, 1]\n" + "".join(
         (HEAD + "gates:\n  g: a.x > 0 and b.x > 0\n", 4, "a gate of its own"),
         (HEAD + "gates:\n  g: 1 < a.x > 0\n", 4, "not a band"),
         (HEAD + "gates:\n  g: __import__('os').x > 0\n", 4, "not a function"),
+        (HEAD + "gates:\n  g: a.x \u2013 b.x > 0\n", 4, "en dash"),
+        (HEAD + "gates:\u00a0x\nseeds: [1]\n", 4, "no-break space"),
+        ("```yaml\n" + HEAD + GATE + "```\n", 1, "Markdown fence"),
         (HEAD + "gates: {}\n", 3, "is empty"),
         (HEAD, 1, "either `gates` or `stages`"),
         ("study: s\narms:\n  a:\n  no-b:\n" + GATE, 4, "not a valid arm name"),
@@ -177,7 +180,8 @@ def test_meaning_ignores_how_a_study_is_written(read):
     plain = read("study: s\nseeds: [1, 2]\narms: [a, b]\ngates: {g: a.x - b.x >= 5pp}\n")
     other = read(
         "\ufeff# A comment.\r\ngates:\r\n  g: {require: (a.x-b.x)>=5.0%}\r\nmechanism: s\r\n"
-        "arms: {b: {role: treatment}, a: {resources: {timeout: 2h}}}\r\nseeds: [2, 1]\r\nstudy: s\r\n"
+        "arms: {b: {role: treatment}, a: {resources: {timeout: 2h}}}\r\n"
+        "seeds: [2, 1]\r\nstudy: s\r\n"
     )
     assert meaning(other) == meaning(plain)
 

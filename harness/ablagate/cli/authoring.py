@@ -45,13 +45,18 @@ def schema() -> None:
 def power(
     study: StudyFile,
     pilot: Annotated[Path, typer.Option(help="A table of pilot results, as for `judge`.")],
+    seeds: Annotated[int | None, typer.Option(min=1, help="Plan for this many seeds.")] = None,
+    items: Annotated[int | None, typer.Option(min=1, help="Plan for this many items.")] = None,
+    effect: Annotated[
+        float | None, typer.Option(help="The true value to plan for: 0.05 for 5pp.")
+    ] = None,
     as_json: Json = False,
 ) -> None:
     """Show the chance of each outcome."""
     from ablagate.report.power import render_power
     from ablagate.workflows.power import power
 
-    report = power(study, pilot)
+    report = power(study, pilot, seeds=seeds, items=items, effect=effect)
     if as_json:
         print_json(report.to_json())
     else:

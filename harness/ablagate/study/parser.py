@@ -33,7 +33,7 @@ from ablagate.study.expression import (
     Scalar,
     Term,
 )
-from ablagate.study.yamlfile import plain_scalar
+from ablagate.study.yamlfile import lookalike, plain_scalar
 
 MAX_FACTORS = 200
 MAX_NESTING = 32
@@ -106,7 +106,9 @@ class _Parser:
         rest = self.text[self.position :].strip()
         found = f"`{rest[:30]}`" if rest else "its end"
         fix = "An example: treatment.accuracy - control.accuracy >= 2pp"
-        if re.match(r"(and|or)\b|&|\|", rest):
+        if odd := lookalike(rest[:2]):
+            fix = odd
+        elif re.match(r"(and|or)\b|&|\|", rest):
             fix = "Give each comparison a gate of its own. For `or`, use max() or `at_least`."
         elif self.bare_names:
             fix = "Write {mean: COLUMN}, {ratio: [A, B]} or an expression such as (a + b) / 2."

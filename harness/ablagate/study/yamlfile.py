@@ -5,6 +5,7 @@ Scalars follow the YAML 1.2 core schema, keys are always text, and a repeated ke
 
 import math
 import re
+import unicodedata
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -90,11 +91,21 @@ def plain_scalar(text: str) -> Scalar:
     return text
 
 
+def lookalike(text: str) -> str | None:
+    """The fix for a space, dash, quote or sign that a word processor put into `text`."""
+    odd = next((each for each in text if not each.isascii() and not each.isalnum()), None)
+    return odd and f"Replace the {unicodedata.name(odd, 'symbol').lower()} `{odd}` by plain ASCII."
+
+
 def _syntax_error(error: yaml.MarkedYAMLError, content: bytes, shown: str) -> InputError:
     index = error.problem_mark.line if error.problem_mark else 0
     line = b"".join(content.splitlines()[index : index + 1]).decode(errors="replace")
-    if "\t" in line:
+    if content.lstrip().startswith(b"```"):
+        fix = "Remove the Markdown fence (```) around the study."
+    elif "\t" in line:
         fix = "Indent with spaces, not tabs."
+    elif odd := lookalike(b"".join(content.splitlines()[: index + 1][-2:]).decode(errors="ignore")):
+        fix = odd
     elif _PLACEHOLDER.search(line):
         fix = _QUOTE_PLACEHOLDER
     else:

@@ -1,5 +1,6 @@
 """`lint`: validate a study without running it."""
 
+from ablagate.execute.recipes import check_templates
 from ablagate.study import PathLike, load
 from ablagate.study.lint import check_runnable
 from ablagate.study.plan import Study
@@ -10,4 +11,6 @@ def lint(study: PathLike) -> Study:
     plan = load(study)
     if any(arm.run or arm.command for arm in plan.arms.values()):
         check_runnable(plan)
+        for arm in plan.arms.values():
+            check_templates(arm)
     return plan

@@ -1,0 +1,93 @@
+"""Wall time of the commands that run no trial, on the starter, on CEER and on a large ledger.
+
+Run from the repository's root: python benchmarks/commands.py
+"""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import ablagate
+from ablagate.ledger.book import Ledger
+from ablagate.ledger.entry import read_files
+from ablagate.ledger.keys import private_key
+from ablagate.ledger.records import Judgement
+
+ABLAGATE = str(Path(sys.executable).with_name("ablagate"))
+MECHANISMS = 1000
+
+
+def best(call, repeats=5):
+    times = []
+    for _ in range(repeats):
+        start = time.perf_counter()
+        call()
+        times.append(time.perf_counter() - start)
+    return min(times)
+
+
+def command(*arguments, cwd=".", code=0, repeats=5):
+    def call():
+        done = subprocess.run([ABLAGATE, *arguments], cwd=cwd, capture_output=True, text=True)
+        assert done.returncode == code, done.stdout + done.stderr
+
+    return best(call, repeats)
+
+
+def row(what, seconds):
+    print(f"| {what} | {seconds:.2f} s |", flush=True)
+
+
+def decided(name, root, study, outcome, code):
+    shown = subprocess.check_output([ABLAGATE, "show", study, "-f", "json"], cwd=root)
+    folder = json.loads(shown)["path"]
+    row(f"{name}: `lint`", command("lint", study, cwd=root))
+    row(f"{name}: `verify`", command("verify", folder, cwd=root))
+    row(f"{name}: `check`", command("check", study, "--expect", outcome, cwd=root))
+    row(f"{name}: `show --format html`", command("show", study, "-f", "html", cwd=root))
+    row(f"{name}: `run`, decided", command("run", study, cwd=root, code=code))
+    row(f"{name}: `ablagate.verify()`", best(lambda: ablagate.verify(Path(root, folder))))
+
+
+def multiply(root):
+    """Sign the starter's entries again under other names: every mechanism shares its script."""
+    ledger, key = Ledger(root), private_key(root)
+    (chain,) = ledger.chains().values()
+    for number in range(MECHANISMS - 1):
+        name = f"copies/m{number}"
+        with ledger.writing(name, key) as writer:
+            for entry in chain.entries:
+                study = json.loads(json.dumps(entry.record.study).replace('"skip"', f'"k{number}"'))
+                changes = {"mechanism": name, "study": study}
+                if isinstance(entry.record, Judgement):
+                    changes["outcome"] = "close"
+                writer.append(entry.record.model_copy(update=changes), read_files(entry))
+
+
+def main():
+    print("| Command | Best of 5 |\n|---|---:|")
+    row("`--help`", command("--help"))
+    if Path("ledger/ceer").exists():
+        decided("CEER", ".", "gates/ceer.yaml", "close", 3)
+    with tempfile.TemporaryDirectory() as scratch:
+        os.environ["ABLAGATE_KEY"] = f"{scratch}/key"
+        root, study = Path(scratch, "project"), "gates/starter.yaml"
+        row("`init`", command("init", root))
+        row("Starter: `preflight`", command("preflight", study, cwd=root, repeats=1))
+        row("Starter: `run`, once", command("run", study, cwd=root, repeats=1))
+        decided("Starter", root, study, "advance", 0)
+        multiply(root)
+        row(f"{MECHANISMS:,} mechanisms: `status`", command("status", cwd=root))
+        row(f"{MECHANISMS:,} mechanisms: `check`", command("check", study, cwd=root))
+        text = (root / study).read_text().replace("skip:", "k998:").replace("skip-", "new-")
+        (root / "gates/retry.yaml").write_text(text)
+        refusal = command("run", "gates/retry.yaml", cwd=root, code=2)
+        row(f"{MECHANISMS:,} mechanisms: a retry found and refused", refusal)
+
+
+if __name__ == "__main__":
+    main()
