@@ -61,6 +61,11 @@ class History:
         return History(self.mechanism, self.entries[found[-1] if found else 0 :])
 
     @property
+    def before_verdict(self) -> History:
+        """All that came before the latest verdict."""
+        return History(self.mechanism, self.entries[: self.entries.index(self.verdicts[-1])])
+
+    @property
     def registration(self) -> Registration:
         return self.of(Registration)[-1].record
 

@@ -84,8 +84,8 @@ class Checker:
             raise Refusal(message, fix=f"Run it again: ablagate run {project.shown}")
         doubts = [
             f"amended: {'; '.join(amendment.changes)} ({amendment.because})"
-            for amendment in history.amendments
-            if amendment.moves_goalposts and amendment.time <= record.time
+            for amendment in history.before_verdict.amendments
+            if amendment.moves_goalposts
         ] + [
             f"tried before as `{twin.mechanism}` ({twin.state})"
             for twin in record.provenance.twins
@@ -106,8 +106,7 @@ def _verdict_of(project: Project, history: History) -> Entry[Judgement]:
             f"The verdict is of another version of this study:{changed}",
             fix="Undo the change, or run it. New diagnostics need `ablagate diagnose`.",
         )
-    verdict = history.verdicts[-1]
-    before = History(history.mechanism, history.entries[: history.entries.index(verdict)])
+    verdict, before = history.verdicts[-1], history.before_verdict
     registered = from_document(before.registration.study) if before.attempts else None
     if registered is None or meaning(deciding(registered)) != meaning(deciding(decided)):
         raise damaged(entry.path, "Its study is not the one registered before it.", None)
