@@ -170,6 +170,7 @@ def test_python_under_a_shell_script_gets_the_trial_and_is_tracked(project):
     trial = project.one(**keys)
     assert trial.logs == {"x": 2, "seeded": 1, "ours": 1}
     assert set(trial.origin.code) == {"go.sh", "settings.sh", "train.py", "src/helper.py"}
+    assert trial.observation.updates is None, "the shell could have run anything"
     project.write("settings.sh", "export N=2\n")
     assert project.one(**keys).logs["x"] == 3
 

@@ -90,7 +90,12 @@ def _observation(notes: list[Note]) -> Observation:
     if blind := next((note.blind for note in notes if note.blind), None):
         return unobserved(blind)
     seen = [note.observation for note in notes if note.observation is not None]
-    return merge(seen) if seen else unobserved(_NO_PYTHON)
+    if not seen:
+        return unobserved(_NO_PYTHON)
+    merged = merge(seen)
+    if any(note.leader for note in notes) or any(process.active for process in merged.processes):
+        return merged
+    return unobserved("no Python process ran a model, and the command also runs other programs")
 
 
 def _read_keys(job: Job, arm: Arm, notes: list[Note]) -> frozenset[str]:

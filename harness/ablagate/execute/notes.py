@@ -37,6 +37,8 @@ class Note:
     unsaved: int = 0
     """1 when it begins to hold results in memory and -1 when it has written them."""
     returned: bool = False
+    leader: bool = False
+    """It is the trial's first process, and not one that a shell or another program started."""
 
 
 class Journal:

@@ -92,6 +92,7 @@ class Session:
             interpreter=libraries.interpreter(),
             unsaved=-self._holding,
             returned=returned,
+            leader=os.getpid() == os.getsid(0),
         )
 
     def _changed(self) -> None:
