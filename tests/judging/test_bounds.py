@@ -189,6 +189,11 @@ def test_a_logged_value_that_never_varies_is_not_certain():
     assert (result.status, result.low) == ("inconclusive", None)
 
 
+def test_a_gain_that_is_the_same_at_every_seed_still_has_width():
+    result = gate(GAIN, scalars("a", [0.80, 0.82, 0.81]) + scalars("b", [0.70, 0.72, 0.71]))
+    assert result.low == pytest.approx(0.1 - 0.02 * (1 - 0.05 ** (1 / 3)))
+
+
 def test_three_lucky_seeds_do_not_prove_a_success_rate():
     result = gate({"require": "a.x >= 70%", "confidence": "95%"}, scalars("a", [1, 1, 1]))
     assert (result.status, result.low) == ("inconclusive", pytest.approx(0.05 ** (1 / 3)))

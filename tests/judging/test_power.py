@@ -10,10 +10,13 @@ from rich.console import Console
 from scipy import stats
 
 from ablagate.errors import InputError
+from ablagate.evidence import store
+from ablagate.evidence.results import as_results
+from ablagate.evidence.tables import as_table
 from ablagate.report.power import render_power
 from ablagate.workflows.power import power
 from benchmarks.error_rates import Design, arms, error_rates
-from tests.judging.bench import around, items, scalars
+from tests.judging.bench import around, items, scalars, study
 
 SURE = {"confidence": "95%"}
 
@@ -79,6 +82,14 @@ def test_report_names_the_gate_in_the_way(forecast):
     console.print(render_power(report))
     assert "least likely to pass is seeds" in console.file.getvalue()
     assert json.loads(json.dumps(report.to_json()))["detectable"] is None
+
+
+def test_a_verdicts_evidence_serves_as_a_pilot(forecast, tmp_path):
+    rows = scalars("a", [3, 5, 4]) + scalars("b", [1, 0, 2])
+    evidence = as_results(study("a.x > b.x"), as_table(rows)).evidence
+    for name, content in store.dump(evidence).items():
+        (tmp_path / name).write_bytes(content)
+    assert forecast({"g": "a.x > b.x"}, tmp_path) == forecast({"g": "a.x > b.x"}, rows)
 
 
 def test_a_pilot_without_spread_is_refused(forecast):

@@ -43,6 +43,7 @@ def test_cannot_fail(gate):
         "a.x - a.x >= 5pp",
         "abs(a.x) < 0",
         "a.x > 100%",
+        "a.x - b.x >= 150pp",
         "a.x - max(a.x, b.x) >= 1pp",
         "95% <= a.x <= 5%",
         "b.x < a.x <= b.x",
@@ -62,6 +63,7 @@ def test_cannot_pass(gate):
     [
         "a.x >= 100%",
         "a.x >= 0",
+        "a.x + b.x >= 150%",
         "a.x > 150",
         "a.x / b.x >= 150%",
         "a.acc >= 120%",

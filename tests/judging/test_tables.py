@@ -55,7 +55,7 @@ def as_r(path):
 
 
 def as_spreadsheet(path):
-    body = FRAME.rename(columns={"seed": "Seed"}).to_csv(
+    body = FRAME.rename(columns=str.title).to_csv(
         sep=";", decimal=",", index=False, lineterminator="\r\n"
     )
     path.write_bytes(f"\ufeffResults, May;;;;;\r\n;;;;;\r\n{body};;;;;\r\n".encode())
@@ -132,6 +132,10 @@ def test_ids_that_look_like_numbers_stay_apart(read):
     assert table == {"arm": ["null"] * 3, "item": ["1.10", "1.1", "1e1"]}
 
 
+def test_semicolons_with_decimal_points(read):
+    assert read("x;y;z\n0.5;1.854;1,854\n") == {"x": [0.5], "y": [1.854], "z": ["1,854"]}
+
+
 def test_nan_is_not_an_empty_cell(read):
     assert math.isnan(read("x\nnan\n")["x"][0])
 
@@ -149,6 +153,7 @@ def test_json_of_one_row_with_nested_values(read):
         ("t.csv", 'arm,x\na,"1\nb,2\nc,3\n', "t.csv:2: A quote"),
         ("t.csv", "arm,x\n".encode("utf-16"), "not UTF-8"),
         ("t.csv", "arm,x\ncafé,1\n".encode("cp1252"), "t.csv:2: This is not UTF-8"),
+        ("t.csv", "arm;x;n\na;0,5;1.854\n", "decimals or thousands"),
         ("t.csv", " \n", "empty"),
         ("t.jsonl", '{"x": 1}\n{"x": \n', "t.jsonl:2: This is not valid JSON"),
         ("t.json", '{"x": 1}\n{"x": 2}\n', "name it .jsonl"),

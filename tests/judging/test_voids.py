@@ -56,6 +56,7 @@ def test_unequal_items_are_a_parity_mismatch():
     verdict = judged(GAIN, pair()[:-1])
     assert "seed 1: a has 3 items and b 2; b lacks item 2" in why(verdict)
     assert [(row.check, row.status) for row in verdict.parity] == [("items", "mismatch")]
+    assert verdict.parity[0].waiver.startswith("parity: {waive: {items: ")
 
 
 def test_unequal_items_can_be_waived():
@@ -66,6 +67,11 @@ def test_unequal_items_can_be_waived():
 def test_a_reference_is_held_to_the_same_items():
     rows = items("a", [[1, 2], [2, 3]]) + items("b", [1, 1], start=1)
     assert "b lacks item 0" in why(judged(GAIN, rows, arms={"a": {}, "b": {"role": "reference"}}))
+
+
+def test_an_item_missing_under_the_label_that_is_compared():
+    rows = items("a", [1, 2], depth=1) + items("a", [9], depth=2) + items("b", [1, 1])
+    assert "a(depth=2) lacks item 1" in why(judged("a(depth=2).x > b.x", rows))
 
 
 def test_scalars_have_no_items_to_match():

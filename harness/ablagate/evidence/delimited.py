@@ -7,6 +7,7 @@ whatever reads it as a number can say which cell is not one. Nothing ambiguous i
 import csv
 import io
 import re
+from collections.abc import Callable
 from itertools import islice
 
 import pyarrow as pa
@@ -20,11 +21,14 @@ _DELIMITERS = ",\t;|"
 _HEAD = 50
 """The header must lie within this many rows."""
 _BLANK = r"^(NA|N/A|n/a|#N/A|<NA>|NULL|null|None|-|)$"
+_THOUSANDS = r"^-?[1-9][0-9]{0,2}(\.[0-9]{3})+(,[0-9]+)?$"
+_FRACTION = r"(?:^|;)-?(?:0[{0}]\d+|\d+[{0}](?:\d\d?|\d{{4,}}))(?:;|\r?$)"
 _NOT_PLAIN = r"^[+-]?0[0-9xX]|^[+-]?[0-9]{19,}$"
 """007 and 0x1f are names, and so is a whole number that no number type holds exactly."""
 
 
-def read_delimited(text: str, file: str) -> pa.Table:
+def read_delimited(text: str, file: str, wanted: Callable[[str], bool]) -> pa.Table:
+    """Columns that are not `wanted` are left empty."""
     delimiter, skipped, header = _header(text[: 1 << 20], file)
     _check_quotes(text, skipped, delimiter, file)
     problems: list[pyarrow.csv.InvalidRow] = []
@@ -57,7 +61,11 @@ def read_delimited(text: str, file: str) -> pa.Table:
             fix=f"Quote any cell that holds {delimiter!r}. In R, write with row.names=FALSE.",
         ) from None
     named = [(name, cells) for name, cells in zip(header, table.columns, strict=True) if name]
-    columns = [_typed(name, cells, decimal_comma=delimiter == ";") for name, cells in named]
+    decimal = _decimal_mark(text) if delimiter == ";" else "."
+    columns = [
+        _typed(name, cells, decimal, file) if wanted(name) else pa.nulls(len(cells))
+        for name, cells in named
+    ]
     table = pa.table(columns, [name for name, _ in named])
     if columns and all(column.null_count for column in columns):
         filled = columns[0].is_valid()
@@ -108,11 +116,25 @@ def _check_quotes(text: str, start: int, delimiter: str, file: str) -> None:
         ) from None
 
 
-def _typed(name: str, cells: pa.ChunkedArray, *, decimal_comma: bool) -> pa.Array:
+def _decimal_mark(text: str) -> str:
+    """Semicolons go with decimal commas, unless only points are seen where no thousands fit."""
+    seen = {mark for mark in ".," if re.search(_FRACTION.format(mark), text, re.MULTILINE)}
+    return "." if seen == {"."} else ","
+
+
+def _typed(name: str, cells: pa.ChunkedArray, decimal: str, file: str) -> pa.Array:
     """Converts each distinct cell once."""
     places, distinct = encode(cells)
     text = pc.utf8_trim_whitespace(distinct)
-    values = _converted(text, names=name.lower() in ("arm", "item"), decimal_comma=decimal_comma)
+    names = name.lower() in ("arm", "item")
+    dotted = text.filter(pc.match_substring(text, "."))
+    if decimal == "," and not names and len(dotted) and _all(dotted, _THOUSANDS):
+        raise InputError(
+            f"`{name}` holds {dotted[0]}, where the point may mark decimals or thousands.",
+            at=Location(file),
+            fix="Save it without thousands separators, or with commas between the cells.",
+        )
+    values = _converted(text, names=names, decimal_comma=decimal == ",")
     return values.take(from_numpy(places))
 
 

@@ -6,6 +6,7 @@ have is missing a trial: leaving a bad seed out must never pass for an arm that 
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from itertools import pairwise
@@ -18,6 +19,7 @@ from ablagate.errors import InputError, Location
 from ablagate.evidence.arrays import decoded, encode, from_numpy, is_number
 from ablagate.evidence.labels import plain, spelling
 from ablagate.evidence.records import Evidence, TrialEvidence
+from ablagate.evidence.tables import folded
 from ablagate.study.expression import Name, Point, Scalar, arm_at, terms, walk
 from ablagate.study.plan import Arm, Study, TrialKey
 
@@ -36,7 +38,7 @@ class Results:
 
 def columns_read(study: Study) -> set[str]:
     """Every column that judging `study` could look at."""
-    names = {*_KEYS, *map(str.title, _KEYS), *map(str.upper, _KEYS), *study.labels}
+    names = {*_KEYS, *study.labels}
     names.update(term.name for gate in study.every_gate for term in terms(gate.claim))
     for arm in study.arms.values():
         names.update(arm.sweep, [arm.select.metric] if arm.select else [])
@@ -80,14 +82,12 @@ def as_results(study: Study, table: pa.Table, at: Location | None = None) -> Res
 
 
 def _with_keys(study: Study, table: pa.Table, at: Location | None) -> pa.Table:
-    """`Seed` is `seed`: taken for a plain column, it would fold all seeds into one."""
+    """Headers match in any case: taken for a plain column, `Seed` would merge all seeds."""
     names = table.column_names
-    folded = [name.strip().lower() for name in names]
+    known, counts = columns_read(study), Counter(map(folded, names))
+    absent = {folded(name): name for name in sorted(known.difference(names))}
     table = table.rename_columns(
-        [
-            key if key in _KEYS and key not in names and folded.count(key) == 1 else name
-            for name, key in zip(names, folded, strict=True)
-        ]
+        [n if n in known or counts[folded(n)] > 1 else absent.get(folded(n), n) for n in names]
     )
     if "arm" not in table.column_names:
         raise InputError(

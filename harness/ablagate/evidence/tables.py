@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -19,15 +19,20 @@ _FORMATS = ".csv, .tsv, .json, .jsonl or .parquet"
 def read_table(path: str | os.PathLike[str], only: Collection[str] | None = None) -> pa.Table:
     """The table in the file `path`. An empty cell is null. Raises InputError.
 
-    With `only`, a format that can skip columns keeps just those, and leaves the others empty.
+    With `only`, columns of other names, whatever their case, may be left empty.
     """
     file, at = Path(path), Location(os.fspath(path))
     suffix = file.suffix.lower()
+    names = {folded(name) for name in only or ()}
+
+    def wanted(name: str) -> bool:
+        return only is None or folded(name) in names
+
     try:
         if suffix in (".parquet", ".pq"):
-            table = _read_parquet(file, only)
+            table = _read_parquet(file, wanted, encoded=only is not None)
         elif suffix in (".csv", ".tsv", ".tab", ".txt"):
-            table = read_delimited(_content(file, at), at.file)
+            table = read_delimited(_content(file, at), at.file, wanted)
         elif suffix in (".jsonl", ".ndjson"):
             table = _read_json_lines(_content(file, at), at)
         elif suffix == ".json":
@@ -43,7 +48,7 @@ def read_table(path: str | os.PathLike[str], only: Collection[str] | None = None
     except OSError as error:
         reason = os.strerror(error.errno) if error.errno else _first_line(error)
         raise InputError(f"This table cannot be read: {reason}.", at=at) from None
-    return with_distinct_names(table, at)
+    return _with_distinct_names(table, at)
 
 
 def as_table(table: object) -> pa.Table:
@@ -66,10 +71,10 @@ def as_table(table: object) -> pa.Table:
             f"This {type(table).__name__} is not a table: {_first_line(error)}",
             fix="Pass a path, a dict of columns, or an Arrow or pandas table.",
         ) from None
-    return with_distinct_names(found, None)
+    return _with_distinct_names(found, None)
 
 
-def with_distinct_names(table: pa.Table, at: Location | None) -> pa.Table:
+def _with_distinct_names(table: pa.Table, at: Location | None) -> pa.Table:
     if table.num_columns > MAX_COLUMNS:
         raise InputError(f"This table has more than {MAX_COLUMNS:,} columns.", at=at)
     seen: set[str] = set()
@@ -78,6 +83,10 @@ def with_distinct_names(table: pa.Table, at: Location | None) -> pa.Table:
             raise InputError(f"Two columns are called `{name}`.", at=at, fix="Rename one of them.")
         seen.add(name)
     return table
+
+
+def folded(name: str) -> str:
+    return name.strip().casefold()
 
 
 def _content(file: Path, at: Location) -> str:
@@ -95,18 +104,16 @@ def _content(file: Path, at: Location) -> str:
     return text
 
 
-def _read_parquet(file: Path, only: Collection[str] | None) -> pa.Table:
+def _read_parquet(file: Path, wanted: Callable[[str], bool], *, encoded: bool) -> pa.Table:
     import pyarrow.parquet as pq
 
     schema = pq.ParquetFile(file).schema_arrow
-    if only is None or len(set(schema.names)) < len(schema):
-        return pq.ParquetFile(file).read()
     # Labels repeat, so they stay encoded. Ids are too many for that to pay.
-    wanted = [name for name in schema.names if name in only]
-    labels = [name for name in wanted if name != "item" and _is_text(schema.field(name).type)]
-    table = pq.ParquetFile(file, read_dictionary=labels).read(wanted)
+    labels = [each.name for each in schema if each.name != "item" and _is_text(each.type)]
+    reader = pq.ParquetFile(file, read_dictionary=labels if encoded else None)
+    table = reader.read([*filter(wanted, schema.names)])
     for name in schema.names:
-        if name not in only:
+        if not wanted(name):
             table = table.append_column(name, pa.nulls(len(table)))
     return table
 

@@ -14,7 +14,7 @@ from ablagate.judging.trouble import Trouble
 from ablagate.judging.verdict import ArmResult, GroupResult
 from ablagate.study.expression import Claim, Point, Term, terms
 from ablagate.study.plan import Gate
-from ablagate.study.reads import base_terms, metric_of
+from ablagate.study.reads import base_terms, metric_of, shares
 
 MAX_ROWS = 200
 MAX_COHORTS = 24
@@ -38,6 +38,7 @@ def _rows(
         for name, arm in study.arms.items()
         if name in arms
     }
+    in_percent = {t.name for g in gates for t, by in shares(study, g.claim).items() if by == 1}
     columns: dict[object, tuple[str, Gate, list[tuple[str, ...]]]] = {}
     for gate in gates:
         for term in (term for term in terms(gate.claim) if not term.total):
@@ -45,14 +46,13 @@ def _rows(
             mark = (term.name, tuple(sorted(gate.where.items())))
             columns.setdefault(mark, (term.name, gate, macros))[2].append(gate.each)
     for metric, gate, groupings in columns.values():
-        shown: set[str] = set()
-        for name, points in places.items():
-            for at in points:
-                with suppress(Trouble):
-                    row = _row(selector, Term(name, metric, at), gate, groupings)
-                    if row.arm not in shown:
-                        shown.add(row.arm)
-                        yield row
+        rows: dict[str, ArmResult] = {}
+        for name, at in islice(((n, at) for n, ats in places.items() for at in ats), MAX_ROWS):
+            with suppress(Trouble):
+                row = _row(selector, Term(name, metric, at), gate, groupings)
+                rows.setdefault(row.arm, row)
+        percent = metric in in_percent or all(row.percent for row in rows.values())
+        yield from (replace(row, percent=percent) for row in rows.values())
 
 
 def _row(selector: Selector, term: Term, gate: Gate, groupings: list[tuple[str, ...]]) -> ArmResult:

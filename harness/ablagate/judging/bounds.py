@@ -7,6 +7,7 @@ derives each rule, and benchmarks/error_rates.py measures how well they hold.
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 from functools import cache
@@ -14,6 +15,7 @@ from typing import Literal
 
 from ablagate.evidence.arrays import Array
 from ablagate.judging.estimates import Estimate, Extreme, Quantity, Slope, combined, readings
+from ablagate.judging.exact import SINGLE_ROUNDING
 from ablagate.judging.readings import Reading
 from ablagate.judging.spread import ItemSpread, item_spread, seed_deviations, seeds_of
 
@@ -99,30 +101,48 @@ class Noise:
             return math.inf if chancy else 0.0
         variance = self.seed_variance
         reach = quantile(self.seeds - 1, risk) * math.sqrt(variance) + self._medians(side, risk)
-        if chancy and all(each.success and each.parts[0].cells.shape[1] == 1 for each in chancy):
+        if not chancy:
+            return reach
+        units = dict.fromkeys(chancy, float(self.seeds))
+        if all(each.success and len(each.parts[0].cohorts) == 1 for each in chancy):
             skew = float((self.deviations**3).sum()) / self.seeds**3 / variance if variance else 0
-            units = dict.fromkeys(chancy, float(self.seeds))
             as_items = ItemSpread(variance, 0, self.seeds - 1, skew, units, units)
             return max(reach, self._small_counts(as_items, side, risk))
-        copies = all(len(set(reading.by_seed.values())) == 1 for reading in chancy)
-        return math.inf if chancy and copies else reach
+        if all(len(set(reading.by_seed.values())) == 1 for reading in chancy):
+            return math.inf  # The seed may have been ignored.
+        if variance > SINGLE_ROUNDING**2 or any(each.is_median for each in chancy):
+            return reach
+        spans = {each: (min(each.by_seed.values()), max(each.by_seed.values())) for each in chancy}
+        return max(reach, sum(self._unseen(r, spans[r], self.seeds, side, risk) for r in chancy))
+
+    def _unseen(
+        self,
+        reading: Reading,
+        span: Sequence[Fraction | float],
+        units: float,
+        side: int,
+        risk: float,
+    ) -> float:
+        """The rule of three: so many units may all have missed a kind that lies at `span`'s end."""
+        weight = self.slope[reading]
+        room = float(span[weight * side > 0]) - float(reading.value)
+        return abs(weight * room) * (1 - math.pow(risk, 1 / units))
 
     def _small_counts(self, items: ItemSpread, side: int, risk: float) -> float:
         """What t misses in right-or-wrong results, whose variance moves with their mean.
 
         The score bound with a continuity correction follows McNemar's and Clopper and Pearson's
-        exact tests. No sample rules out a kind of item that is too rare for it to have met.
+        exact tests.
         """
         agree = items.silent and not sum(c * r.value for r, c in self.slope.items() if r.sampled)
         step = unseen = 0.0
         for reading, units in items.units.items():
-            weight, (low, high) = self.slope[reading], reading.span
             if reading.success or agree:
-                room = (high if weight * side > 0 else low) - float(reading.value)
-                unseen += abs(weight * room) * (1 - risk ** (1 / items.fewest[reading]))
+                unseen += self._unseen(reading, reading.span, items.fewest[reading], side, risk)
             if reading.success:
                 copies = not reading.sampled or len(set(reading.by_seed.values())) == 1
-                step += abs(weight) * high / units / (1 if copies else len(reading.by_seed))
+                answers = units * (1 if copies else len(reading.by_seed))
+                step += abs(self.slope[reading]) * reading.success / answers
         if not step:
             return unseen
         z = quantile(math.inf, risk)
@@ -159,6 +179,7 @@ class Bounds:
     def __init__(self, *, seeds_vary: bool):
         self._seeds_vary = seeds_vary
         self.noises: dict[frozenset[tuple[Reading, float]], Noise] = {}
+        self._reaches: dict[object, float] = {}
 
     def bound(self, quantity: Quantity, side: int, risk: float) -> Fraction | None:
         if isinstance(quantity, Extreme):
@@ -175,14 +196,17 @@ class Bounds:
             bound = side * min(side * bound, side * _utmost(quantity, side))
         return bound
 
-    def noise(self, slope: Slope) -> Noise:
+    def _noise(self, slope: Slope) -> Noise:
         key = frozenset(slope.items())
         if key not in self.noises:
             self.noises[key] = Noise.of(slope, seeds_vary=self._seeds_vary)
         return self.noises[key]
 
     def _reach(self, slope: Slope, side: int, risk: float) -> float:
-        return self.noise(slope).reach(side, risk) if slope else 0.0
+        key = (frozenset(slope.items()), side, risk)
+        if key not in self._reaches:
+            self._reaches[key] = self._noise(slope).reach(side, risk) if slope else 0.0
+        return self._reaches[key]
 
     def _of_extreme(self, quantity: Extreme, side: int, risk: float) -> Fraction | None:
         risk = branch_risk(quantity, side, risk)

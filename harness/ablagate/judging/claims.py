@@ -16,7 +16,7 @@ from ablagate.judging.selection import Selector
 from ablagate.judging.trouble import Trouble
 from ablagate.study.expression import Comparison, Number, Scalar, Term, terms
 from ablagate.study.plan import Gate
-from ablagate.study.reads import metric_of, sums
+from ablagate.study.reads import metric_of, shares, sums
 
 MAX_GROUPS = 10_000
 
@@ -60,7 +60,7 @@ class Claims:
         self.gate = gate
         self.reader = selector.reader
         self.targets = {term: selector.target(term) for term in terms(gate.claim)}
-        self._sums = list(sums(self.reader.study, gate.claim.sides))
+        self._shares = shares(self.reader.study, gate.claim)
         self._check_kinds()
 
     def groups(self) -> list[Group]:
@@ -71,9 +71,9 @@ class Claims:
         for term, target in self.targets.items():
             if labels and dict(target.labels).keys().isdisjoint(labels):
                 found |= self.reader.groups(term, target, self.gate.where, labels)
-        if not found:
-            raise Trouble(f"No term varies by `{labels[0]}`, so there are no groups.")
         seeds = self.seeds() if "seed" in each else [0]
+        if not (found and seeds):
+            raise Trouble(f"No term varies by `{(labels or each)[0]}`, so there are no groups.")
         if (count := len(found) * len(seeds)) > MAX_GROUPS:
             raise Trouble(f"`each` gives {count:,} groups, and the limit is {MAX_GROUPS:,}.")
         if (self.gate.at_least or 0) > count:
@@ -91,7 +91,7 @@ class Claims:
             for term, target in self.targets.items()
             for column, scope in self.reader.scopes(term, target, self.gate.where)
         ]
-        return max(per_arm, key=len)
+        return max(per_arm, key=len, default=[])
 
     def named(self, group: Group) -> dict[str, Scalar]:
         labels = self.reader.frames.labels
@@ -119,7 +119,7 @@ class Claims:
 
     def is_share(self, group: Group) -> bool:
         """Whether its numbers read best as percentages."""
-        summands = self._sums[0]
+        summands = next(sums(self.reader.study, self.gate.claim.sides))
         if any(isinstance(node, Number) and node.percent for node, _ in summands):
             return True
         return all(
@@ -131,8 +131,8 @@ class Claims:
     def _term_is_share(self, term: Term, group: Group) -> bool:
         if metric_of(self.reader.study, term).unit:
             return True
-        (reading, *_) = estimates.readings(self.read(term, group))
-        return not term.total and reading.kind == "recorded" and reading.success == 1
+        readings = estimates.readings(self.read(term, group))
+        return not term.total and all(r.kind == "recorded" and r.success == 1 for r in readings)
 
     def read(self, term: Term, group: Group) -> Quantity:
         """`term` is one of the claim's, or lies inside one of its derived metrics."""
@@ -140,19 +140,15 @@ class Claims:
         return self.reader.estimate(term, target, self.gate.where, group)
 
     def _check_scale(self, group: Group) -> None:
-        for summands in self._sums:
-            constants = [n for n, _ in summands if isinstance(n, Number) and n.percent]
-            for node, factor in summands if constants else ():
-                if not isinstance(node, Term) or metric_of(self.reader.study, node).unit:
-                    continue
-                shrunk = estimates.scaled(self.read(node, group), min(factor, Fraction(1)))
-                value = estimates.active(shrunk)
-                if value.sign(Fraction(1)) > 0 or value.sign(Fraction(-1)) < 0:
-                    raise Trouble(
-                        f"`{node}` lies outside [-1, 1], so `{constants[0]}` is on another scale. "
-                        "If it is in percent, give its metric `unit: percent`; if not, write a "
-                        "plain number."
-                    )
+        for node, factor in self._shares.items():
+            shrunk = estimates.scaled(self.read(node, group), factor)
+            value = estimates.active(shrunk)
+            if value.sign(Fraction(1)) > 0 or value.sign(Fraction(-1)) < 0:
+                raise Trouble(
+                    f"`{node}` lies outside [-1, 1], so % and pp are on another scale. "
+                    "If it is in percent, give its metric `unit: percent`; if not, write a "
+                    "plain number."
+                )
 
     def _check_cohorts(self, readings: list[Reading]) -> None:
         alike: dict[object, list[Reading]] = defaultdict(list)

@@ -66,7 +66,7 @@ def _compare(selector: Selector, gate: Gate, pair: tuple[Term, Term]) -> tuple[i
     """The number of items compared, and how they differ.
 
     Terms may pick different items on purpose, as two metrics with a `where` each do. That is no
-    mismatch if the trials themselves hold the same items.
+    mismatch if the trials themselves hold the same items under the same labels.
     """
     study = selector.reader.study
     same_trials = selector.target(pair[0]).view == selector.target(pair[1]).view
@@ -75,8 +75,10 @@ def _compare(selector: Selector, gate: Gate, pair: tuple[Term, Term]) -> tuple[i
     count, difference = _difference(*(list(_scored(selector, gate, term)) for term in pair))
     if difference is None:
         return count, None
-    whole = _difference(*(list(_scored(selector, gate, term, picked=False)) for term in pair))
-    return whole if whole[1] is None else (count, difference)
+    ones, others = (list(_scored(selector, gate, term, picked=False)) for term in pair)
+    whole = _difference(ones, others)
+    same_labels = len({each.layout.identity for each in (*ones, *others)}) == 1
+    return whole if same_labels and whole[1] is None else (count, difference)
 
 
 def _scored(selector: Selector, gate: Gate, term: Term, picked: bool = True) -> Iterator[_Scored]:
@@ -125,9 +127,12 @@ def _difference(ones: list[_Scored], others: list[_Scored]) -> tuple[int, str | 
 
 
 def _unequal(study: Study, arms: tuple[str, ...], detail: str) -> ParityResult:
-    """A group's waiver counts if it holds each of the arms that any group holds."""
-    homes = [[g for g in study.parity if {*lineage(study, a)} & {*g.arms}] for a in arms]
-    groups = [group for group in study.parity if all(group in home for home in homes if home)]
+    """The waiver of a group that holds both arms counts, or else of one that holds either."""
+    from ablagate.judging.parity.waivers import waiver_line
+
+    held = [sum(not {*g.arms}.isdisjoint(lineage(study, a)) for a in arms) for g in study.parity]
+    groups = [group for group, count in zip(study.parity, held, strict=True) if count == max(held)]
     if reason := next(filter(None, (group.waiver("items") for group in groups)), None):
         return ParityResult("items", arms, "waived", detail, reason=reason)
-    return ParityResult("items", arms, "mismatch", detail, waiver="items: WHY THE ITEMS DIFFER")
+    line = waiver_line(study, groups[0], {"items": True})
+    return ParityResult("items", arms, "mismatch", detail, waiver=line)

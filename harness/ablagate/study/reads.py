@@ -4,7 +4,17 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from fractions import Fraction
 
-from ablagate.study.expression import Binary, Call, Expression, Name, Negate, Number, Term, terms
+from ablagate.study.expression import (
+    Binary,
+    Call,
+    Claim,
+    Expression,
+    Name,
+    Negate,
+    Number,
+    Term,
+    terms,
+)
 from ablagate.study.plan import Metric, Study
 
 Summand = tuple[Expression, Fraction]
@@ -70,6 +80,20 @@ def sums(study: Study, sides: Iterable[Expression]) -> Iterator[list[Summand]]:
             inside = node.arguments
         for child in inside:
             yield from sums(study, [child])
+
+
+def shares(study: Study, claim: Claim) -> dict[Term, Fraction]:
+    """The terms without a unit that are set against % or pp, so must lie in [-1, 1].
+
+    Each comes with the factor by which the claim shrinks it first, as in `a.x / 100`.
+    """
+    return {
+        node: min(factor, Fraction(1))
+        for summands in sums(study, claim.sides)
+        if any(isinstance(node, Number) and node.percent for node, _ in summands)
+        for node, factor in summands
+        if isinstance(node, Term) and factor and not metric_of(study, node).unit
+    }
 
 
 def _summands(study: Study, node: Expression, factor: Fraction) -> Iterator[Summand]:

@@ -2,7 +2,7 @@
 
 A comparison is brought to a weighted sum of terms, so that what cancels is seen to, and bounded by
 what is known of each: `abs`, `exp` and counts are not negative, and a term that is set against a
-percentage lies in [-1, 1], or the run is void. It refuses only what that proves.
+percentage lies in [-1, 1], or the run is void. It refuses only what that shows.
 """
 
 from __future__ import annotations
@@ -15,7 +15,7 @@ from fractions import Fraction
 from ablagate.errors import InputError
 from ablagate.study.expression import Binary, Call, Comparison, Expression, Negate, Number, Term
 from ablagate.study.plan import MEASURED, Gate, Study
-from ablagate.study.reads import metric_of, sums, written_out
+from ablagate.study.reads import metric_of, shares, sums, written_out
 
 _Sum = dict[Expression | None, Fraction]
 """Each part that is not a sum itself, to its weight. The constant stands under None."""
@@ -101,13 +101,7 @@ def _check_together(study: Study) -> None:
 class _Algebra:
     def __init__(self, study: Study, gate: Gate):
         self.study, self.claim = study, gate.claim
-        self.shares = {
-            node: 1 / min(factor, Fraction(1))
-            for summands in sums(study, gate.claim.sides)
-            if any(isinstance(node, Number) and node.percent for node, _ in summands)
-            for node, factor in summands
-            if isinstance(node, Term) and factor and not metric_of(study, node).unit
-        }
+        self.shares = shares(study, gate.claim)
 
     def margins(self) -> Iterator[tuple[_Sum, Comparison]]:
         """Each comparison as a sum that must be `>`, `>=` or `==` zero."""
@@ -151,6 +145,11 @@ class _Algebra:
         for part, weight in total.items():
             ends = sorted(_times(end, weight) for end in self._range_of(part))
             low, high = _plus(low, ends[0]), _plus(high, ends[1])
+        weights = {part: weight for part, weight in total.items() if part is not None}
+        as_written = {term for term, factor in self.shares.items() if factor == 1}
+        if sorted(weights.values()) == [-1, 1] and weights.keys() <= as_written:
+            constant = total.get(None, Fraction(0))  # Two shares differ by 100pp at most.
+            low, high = max(low, constant - 1), min(high, constant + 1)
         kinked = (p for p in total if isinstance(p, Call) and p.function in ("min", "max", "abs"))
         if expansions and (call := next(kinked, None)):
             rest = {part: weight for part, weight in total.items() if part != call}
@@ -175,7 +174,7 @@ class _Algebra:
             case Binary("*", left, right) if left == right:
                 return Fraction(0), math.inf
             case Term():
-                most = self.shares.get(part, math.inf)
+                most = 1 / self.shares[part] if part in self.shares else math.inf
                 measured = part.name in MEASURED and part.name not in self.study.metrics
                 return Fraction(0) if part.total == "count" or measured else -most, most
         return -math.inf, math.inf

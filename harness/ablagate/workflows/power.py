@@ -4,14 +4,17 @@ from __future__ import annotations
 
 import bisect
 import math
+import os
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import lru_cache
+from pathlib import Path
 from typing import TypeVar
 
 import numpy as np
 
 from ablagate.errors import InputError
+from ablagate.evidence import store
 from ablagate.evidence.results import Results
 from ablagate.judging import estimates
 from ablagate.judging.forecast import WANTED, PowerReport, Scenario, Size
@@ -42,13 +45,13 @@ def power(
     items: int | None = None,
     effect: float | None = None,
 ) -> PowerReport:
-    """`pilot` is a table, as for `judge`, on any seeds.
+    """`pilot` is a table, as for `judge`, or a verdict's folder. Its seeds may be any.
 
     The planned size is the study's seeds and the pilot's items, unless `seeds` or `items` say
     otherwise. `effect` adds a scenario of your own.
     """
     plan = load(study)
-    results = read_results(_for_pilot(plan), pilot)
+    results = _read(_for_pilot(plan), pilot)
     with np.errstate(all="ignore"):
         model, notes = _model(plan, results)
         if seeds is None:
@@ -73,6 +76,19 @@ def _for_pilot(study: Study) -> Study:
     }
     metrics = {name: replace(metric, seeds="mean") for name, metric in study.metrics.items()}
     return replace(study, arms=arms, metrics=metrics, document={})
+
+
+def _read(study: Study, pilot: object) -> Results:
+    """A verdict's evidence is not verified here: a forecast is signed by nobody."""
+    if not (isinstance(pilot, str | os.PathLike) and Path(pilot, store.INDEX).is_file()):
+        return read_results(study, pilot)
+    files = (Path(pilot, store.INDEX), *Path(pilot).glob("*.parquet"))
+    evidence = store.load({file.name: file.read_bytes() for file in files if file.is_file()})
+    arms = {
+        name: replace(arm, seeds=tuple(sorted({k.seed for k in evidence if k.arm == name})) or (0,))
+        for name, arm in study.arms.items()
+    }
+    return Results(replace(study, arms=arms), evidence, ())
 
 
 def _model(study: Study, results: Results) -> tuple[Pilot, list[str]]:
