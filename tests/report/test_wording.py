@@ -152,6 +152,18 @@ def test_reference_that_beats_the_treatments_is_pointed_out(require, reference, 
     assert f"The reference guess {expected}" in text if expected else "The reference" not in text
 
 
+def test_metric_gated_in_points_is_in_percent_throughout():
+    def diagnostic(require):
+        return gate(require, None, require=require, percent=False, threshold=None, comparison=None)
+
+    arms = (arm("gated", "treatment", 0.5, percent=False),)
+    diagnostics = (diagnostic("gated.accuracy"), diagnostic("gated.accuracy / plain.accuracy"))
+    text = said(advance(arms=arms, diagnostics=diagnostics))
+    assert "gated 50.00%" in text
+    assert "gated.accuracy is 8.10%" in text
+    assert "plain.accuracy is 0.0810" in text
+
+
 def test_matched_checks_fold_without_hiding_that_another_pair_was_waived():
     waived = ParityResult("flops", ("gated", "wide"), "waived", "1 against 2 GFLOP", "wider")
     text = said(advance(parity=(*advance().parity, waived)))
@@ -183,7 +195,7 @@ def test_every_qualification_is_shown(format):
         "9 trials, 1 reused",
         "1 of 9 trials had finished before registration",
         "after a lost worker: x",
-        "References (b) are unmatched",
+        "A reference (b) is unmatched",
         "Skipped stages (later)",
     ]
     assert [phrase for phrase in expected if phrase not in text] == []

@@ -11,6 +11,7 @@ from ablagate.judging.verdict import Verdict
 from ablagate.report import summary
 from ablagate.report.arms import arms_section
 from ablagate.report.caveats import caveats
+from ablagate.report.claims import with_one_unit
 from ablagate.report.gates import forest_section
 from ablagate.report.history import history_section
 from ablagate.report.model import Entries, Entry, Prose, Report, Room, Section
@@ -22,6 +23,7 @@ ANY_STUDY = "STUDY"
 
 def build(verdict: Verdict, room: Room, study: str = ANY_STUDY) -> Report:
     """`study` stands for the study's file in the commands that the report suggests."""
+    verdict = with_one_unit(verdict)
     mechanism = [verdict.mechanism] if verdict.mechanism != verdict.study else []
     hypothesis = one_line(verdict.hypothesis or "")
     return Report(

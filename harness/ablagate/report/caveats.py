@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from ablagate.judging.verdict import Verdict
+from ablagate.report.claims import arms_with_role
 from ablagate.report.words import counted, labelled, listed
 from ablagate.study.plan import CHECKS
 
@@ -23,9 +24,8 @@ def caveats(verdict: Verdict) -> Iterator[str]:
         yield f"The bounds of {listed(gates)} hold for {CHECKPOINTS_ONLY}, not for new seeds."
     if checks := [row.check for row in verdict.parity if row.status == "waived"]:
         yield f"Parity of {listed(checks, len(CHECKS))} was waived, and may explain a difference."
-    references = (result.arm for result in verdict.arms if result.role == "reference")
-    if names := listed(references):
-        yield f"References ({names}) are unmatched: they share only the items."
+    if names := listed(arms_with_role(verdict, "reference")):
+        yield f"A reference ({names}) is unmatched: it shares only the items."
     if stages := [stage.name for stage in verdict.stages if stage.status == "skipped"]:
         yield f"Skipped stages ({listed(stages)}) were not tested."
     if (history := verdict.provenance) is None:

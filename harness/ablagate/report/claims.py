@@ -1,5 +1,7 @@
 """What the text of a gate tells a report: its unit, and which way a metric is better."""
 
+from dataclasses import replace
+
 from ablagate.judging.verdict import GateResult, Verdict
 from ablagate.report.figures import Unit
 from ablagate.study.expression import (
@@ -8,11 +10,13 @@ from ablagate.study.expression import (
     Expression,
     Negate,
     Number,
+    Term,
     leanings,
     terms,
     walk,
 )
 from ablagate.study.parser import parse_claim
+from ablagate.study.plan import Role
 
 
 def unit_of(gate: GateResult) -> Unit:
@@ -36,16 +40,52 @@ def _subtracts(node: Expression) -> bool:
     return False
 
 
+def with_one_unit(verdict: Verdict) -> Verdict:
+    """A metric that is in percent somewhere is shown so in the arms and diagnostics too.
+
+    Judging marks each figure alone, so an accuracy made of partial credit would be 0.22 in one
+    row and 22% in the next.
+    """
+    shares = {result.metric for result in verdict.arms if result.percent}
+    shares.update(name for gate in verdict.gates if gate.percent for name in _summed(gate))
+    shares -= {result.metric for result in verdict.arms if abs(result.value or 0) > 1}
+
+    def is_share(diagnostic: GateResult) -> bool:
+        names = _summed(diagnostic)
+        return bool(names) and names <= shares and abs(diagnostic.value or 0) <= 1
+
+    return replace(
+        verdict,
+        arms=tuple(replace(r, percent=r.percent or r.metric in shares) for r in verdict.arms),
+        diagnostics=tuple(
+            replace(one, percent=one.percent or is_share(one)) for one in verdict.diagnostics
+        ),
+    )
+
+
+def _summed(gate: GateResult) -> set[str]:
+    """The metrics that it reads, if it only adds and subtracts them."""
+    names = set()
+    for node in walk(parse_claim(gate.require)):
+        match node:
+            case Term(name=name, total=None):
+                names.add(name)
+            case Term() | Binary("*" | "/") | Call("log" | "exp"):
+                return set()
+    return names
+
+
+def arms_with_role(verdict: Verdict, *roles: Role) -> list[str]:
+    """By name, without the points of their sweeps."""
+    return [result.arm.partition("(")[0] for result in verdict.arms if result.role in roles]
+
+
 def directions(verdict: Verdict) -> dict[str, int]:
     """For each metric that the gates take a side on: 1 if they want it higher, -1 if lower.
 
     A gate wants its control to do badly, which is the surest sign; else its first term to do well.
     """
-    rivals = {
-        result.arm.partition("(")[0]
-        for result in verdict.arms
-        if result.role in ("control", "reference")
-    }
+    rivals = set(arms_with_role(verdict, "control", "reference"))
     from_first: dict[str, int] = {}
     from_rivals: dict[str, int] = {}
     for gate in verdict.gates:

@@ -85,7 +85,7 @@ def _telling(number: Decimal, places: int, marks: Sequence[Decimal]) -> int:
 
 def _digits(number: Decimal, places: int, sign: str) -> str:
     if not number:
-        return f"{0:.{max(places, 0)}f}"
+        return f"{0:.{min(max(places, 0), _SIGNIFICANT)}f}"
     if number.adjusted() in _WITHOUT_EXPONENT:
         return f"{number:{sign},.{max(places, 0)}f}"
     if places + number.adjusted() < 0:

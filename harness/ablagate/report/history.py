@@ -1,10 +1,11 @@
 """What the ledger knows of a verdict: registration, attempts, amendments, lineage and trials."""
 
+import json
 from collections.abc import Iterator, Sequence
 
 from ablagate.judging.provenance import Amendment, Attempt, Provenance, Relative
 from ablagate.report.model import Entries, Entry, Room, Section
-from ablagate.report.words import counted, labelled, left_out, listed, moment, one_line
+from ablagate.report.words import counted, left_out, listed, moment, one_line
 
 
 def history_section(history: Provenance, method: str, room: Room) -> Section:
@@ -17,7 +18,10 @@ def _entries(history: Provenance, method: str, room: Room) -> Iterator[Entry]:
         f"{moment(history.registered)}; decided {moment(history.decided)}{trials}", "registered"
     )
     if history.scope:
-        yield Entry(labelled(history.scope), "scope")
+        values = (
+            f"{key}={json.dumps(value, ensure_ascii=False)}" for key, value in history.scope.items()
+        )
+        yield Entry(", ".join(values), "scope")
     attempts = [_attempt(number, one) for number, one in enumerate(history.attempts, 1)]
     kinds = {
         "ancestor": [_relative(one, "succeeds") for one in history.lineage],

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from ablagate.judging.verdict import Verdict
 from ablagate.report.arms import arms_section
 from ablagate.report.caveats import caveats
+from ablagate.report.claims import with_one_unit
 from ablagate.report.model import PAGE, Grid, Prose
 from ablagate.report.summary import brief, labels, outcome_word
 from ablagate.report.words import visible
@@ -37,7 +38,7 @@ _LIGATURE = re.compile(r"([-'])(?=\1)")
 def render(verdict: Verdict) -> str:
     outcome = ", ".join((outcome_word(verdict), *labels(verdict)))
     opening = f"{verdict.study}: {outcome}. {brief(verdict)}"
-    section = arms_section(verdict, PAGE)
+    section = arms_section(with_one_unit(verdict), PAGE)
     grids = [block for block in section.blocks if isinstance(block, Grid)]
     if verdict.outcome == "void" or not grids:
         return f"% No table for {visible(opening)}\n"

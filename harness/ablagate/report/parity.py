@@ -19,8 +19,8 @@ def parity_section(rows: Sequence[ParityResult], room: Room) -> Section:
     rows = sorted(rows, key=lambda row: _ORDER.index(row.status))
     folded = [row for row in rows if room.folded and row.status in ("match", "absent")]
     spelled = rows[: len(rows) - len(folded)]
-    in_groups = [row for row in rows if row.check not in _BEYOND_GROUPS] or rows
-    groups = list(dict.fromkeys(row.arms for row in in_groups))
+    groups = list(dict.fromkeys(row.arms for row in rows if row.check not in _BEYOND_GROUPS))
+    groups = groups or [tuple(dict.fromkeys(arm for row in rows for arm in row.arms))]
     usual = groups[0] if len(groups) == 1 else None
     entries = list(_spelled_out(spelled, usual))
     shown = entries[: room.entries]

@@ -30,6 +30,7 @@ from ablagate.report.words import visible
 
 _STYLES: dict[Tone, str] = {"good": "green", "bad": "red", "unsure": "yellow", "quiet": ""}
 _GAP = "  "
+_BULLET = "- "
 _NARROWEST_TEXT = 16
 
 
@@ -113,12 +114,12 @@ class Screen:
             yield line
 
     def _status(self, status: str, width: int) -> Text:
-        return self.text(status.ljust(width) + (_GAP if width else ""), _STYLES[tone(status)])
+        return self.text(status.ljust(width) + _GAP, _STYLES[tone(status)])
 
     def _entries(self, block: Entries) -> Iterator[Text]:
         width = max((len(entry.status) for entry in block.entries), default=0)
         for entry in block.entries:
-            lead = self._status(entry.status, width) if width else Text("- ")
+            lead = self._status(entry.status, width) if width else Text(_BULLET)
             body = self.text(entry.text)
             if entry.label:
                 body = self.text(entry.label, "bold") + (": " if entry.text else "") + body
@@ -130,7 +131,7 @@ class Screen:
         drawn = (row for plot in forest.plots if plot.axis for row in plot.rows)
         value_width = max((len(row.value) for row in drawn), default=0)
         for plot in forest.plots:
-            status = self._status(plot.status, len(plot.status))
+            status = self._status(plot.status, len(plot.status)) if plot.status else Text(_BULLET)
             title = self.text(plot.name, "bold") + ": " + self.text(plot.claim)
             if plot.axis is None:
                 alone = "".join(f" is {row.value} {row.bounds}" for row in plot.rows)

@@ -72,6 +72,8 @@ def _label(value: object) -> str:
     match value:
         case tuple():
             return listed(map(_label, value), last="or")
+        case dict():
+            return "{...}"
         case None:
             return "null"
         case bool():
