@@ -120,3 +120,11 @@ arms:
 metrics:
   accuracy: {mean: correct, macro: task, where: {split: test}}
   selection_accuracy: {mean: correct, macro: task, where: {split: selection}}
+
+# The harness cannot see into PyIBL or NumPy. It still checks `config` and `items`.
+parity:
+  waive:
+    all: >-
+      No arm trains or runs the model: all read the same saved trajectories.
+      Their thinking steps differ by design, and `saves-compute` gates them.
+    frozen: No arm loads any weights.
