@@ -54,11 +54,11 @@ def test_suggested_lines_name_the_mechanism_when_pasted(mechanism):
 
 def test_inconclusive_suggests_power_and_an_amendment_for_this_study():
     undecided = gate(status="inconclusive", low=0.03, decided_by="bounds")
-    verdict = advance(outcome="inconclusive", gates=(gate("other"), undecided))
+    verdict = advance(outcome="inconclusive", gates=(gate("other"), undecided), path="ledger/a")
     text = flowed(printed(lambda v, console: print_verdict(v, console, "my gates/a.yaml"), verdict))
     assert "Of 2 gates, 1 could not be decided and 1 passed." in text
     assert "margin is +8.10pp [+3.00, +10.00] and needs >= 5pp at 95% confidence." in text
-    assert "ablagate power 'my gates/a.yaml' --pilot TABLE" in text
+    assert "ablagate power 'my gates/a.yaml' --pilot ledger/a" in text
     assert "ablagate register 'my gates/a.yaml' --amend --because TEXT" in text
 
 
@@ -162,6 +162,11 @@ def test_metric_gated_in_points_is_in_percent_throughout():
     assert "gated 50.00%" in text
     assert "gated.accuracy is 8.10%" in text
     assert "plain.accuracy is 0.0810" in text
+
+
+def test_arm_with_fewer_seeds_says_so():
+    arms = (arm("gated", "treatment", 0.5), arm("chance", "reference", 0.1, seeds=1))
+    assert "chance (reference, 1 seed) 10.00%" in said(advance(arms=arms))
 
 
 def test_matched_checks_fold_without_hiding_that_another_pair_was_waived():

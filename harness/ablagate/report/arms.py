@@ -16,7 +16,7 @@ def arms_section(verdict: Verdict, room: Room) -> Section:
     seeds = sorted({result.seeds for result in verdict.arms})
     if not seeds:
         return Section("Arms", ())
-    legend = f"over {f'{seeds[0]:,} to ' if seeds[1:] else ''}{counted(seeds[-1], 'seed')}"
+    legend = f"over {counted(seeds[-1], 'seed')}{' unless stated' if seeds[1:] else ''}"
     if any(result.low != result.high for result in verdict.arms):
         legend += ", with one-sided 95% bounds"
     return Section("Arms", tuple(_blocks(verdict, room)), legend)
@@ -41,10 +41,12 @@ def _blocks(verdict: Verdict, room: Room) -> Iterator[Block]:
 def _overall(
     results: Sequence[ArmResult], metrics: list[list[ArmResult]], room: Room
 ) -> Iterator[Block]:
-    arms = list(dict.fromkeys(map(_arm, results)))
-    columns = [{_arm(result): _cell(result) for result in metric} for metric in metrics]
+    most_seeds = max(result.seeds for result in results)
+    arms = {result.arm: _arm(result, most_seeds) for result in results}
+    columns = [{result.arm: _cell(result) for result in metric} for metric in metrics]
     rows = tuple(
-        (arm, *(column.get(arm, "") for column in columns)) for arm in arms[: room.entries]
+        (arms[arm], *(column.get(arm, "") for column in columns))
+        for arm in list(arms)[: room.entries]
     )
     grid = Grid(("arm", *(_metric(metric[0]) for metric in metrics)), rows)
     yield grid.columns(range(1, 1 + min(len(metrics), room.columns)))
@@ -103,8 +105,11 @@ def _choice(selection: Selection, results: Sequence[ArmResult]) -> str:
     )
 
 
-def _arm(result: ArmResult) -> str:
-    return result.arm if result.role == "treatment" else f"{result.arm} ({result.role})"
+def _arm(result: ArmResult, most_seeds: int) -> str:
+    facts = [] if result.role == "treatment" else [str(result.role)]
+    if result.seeds < most_seeds:
+        facts.append(counted(result.seeds, "seed"))
+    return f"{result.arm} ({', '.join(facts)})" if facts else result.arm
 
 
 def _metric(result: ArmResult) -> str:

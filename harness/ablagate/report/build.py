@@ -1,6 +1,6 @@
 """From a verdict to its report.
 
-A void report holds no gate value, arm result or diagnostic. No report holds the verdict's path,
+A void report holds no gate value, arm result or diagnostic. `verdict.path` is never read here,
 since `report.md` is signed and must read the same wherever the ledger lies.
 """
 
@@ -21,8 +21,10 @@ from ablagate.report.words import grouped, left_out, listed, one_line
 ANY_STUDY = "STUDY"
 
 
-def build(verdict: Verdict, room: Room, study: str = ANY_STUDY) -> Report:
-    """`study` stands for the study's file in the commands that the report suggests."""
+def build(
+    verdict: Verdict, room: Room, study: str = ANY_STUDY, folder: str | None = None
+) -> Report:
+    """The suggested commands name the study's file and the verdict's folder only if given them."""
     verdict = with_one_unit(verdict)
     mechanism = [verdict.mechanism] if verdict.mechanism != verdict.study else []
     hypothesis = one_line(verdict.hypothesis or "")
@@ -34,7 +36,7 @@ def build(verdict: Verdict, room: Room, study: str = ANY_STUDY) -> Report:
             *([Prose(f"Hypothesis: {hypothesis}", quiet=True)] if hypothesis else []),
             *summary.why(verdict),
         ),
-        next=tuple(summary.next_steps(verdict, study)),
+        next=tuple(summary.next_steps(verdict, study, folder or "VERDICT_DIR")),
         sections=tuple(section for section in _sections(verdict, room) if section.blocks),
     )
 

@@ -96,16 +96,16 @@ def _plot(parent: Element, plot: Plot) -> None:
     if plot.status:
         _status(title, plot.status)
     _add(title, "b", plot.name).tail = " "
-    _add(title, "code", plot.claim)
+    _add(title, "code", plot.claim).tail = " "
     for row in plot.rows:
-        line = _add(parent, "div", style=f"row {tone(row.status or plot.status)}")
-        group = _add(line, "div", row.group and f"{row.group} ", "group")
-        if row.status not in ("", "pass"):
-            _status(group, row.status)
-        picture = _add(line, "div")
+        line = title
         if plot.axis:
-            _picture(picture, plot.axis, row.estimate)
-        figures = _add(line, "div", style="figures")
+            line = _add(parent, "div", style=f"row {tone(row.status or plot.status)}")
+            group = _add(line, "div", row.group and f"{row.group} ", "group")
+            if row.status not in ("", "pass"):
+                _status(group, row.status)
+            _picture(_add(line, "div"), plot.axis, row.estimate)
+        figures = _add(line, "span", style="figures")
         _add(figures, "b", row.value).tail = " "
         _add(figures, "span", row.bounds, "note")
     if plot.notes:

@@ -55,7 +55,7 @@ def _table(grid: Grid, caption: str) -> str:
     fitted = grid.split(lambda cell: len(cell) + _PADDING, _LINE)
     parts = "\n\\par\\medskip\n".join("\n".join(_tabular(part)) for part in fitted)
     return (
-        f"\\begin{{table}}[htbp]\n\\centering\\small\n\\caption{{{_text(caption)}}}\n"
+        f"\\begin{{table}}[htbp]\n\\centering\\small\\setlength{{\\tabcolsep}}{{4pt}}\n\\caption{{{_text(caption)}}}\n"
         f"\\smallskip\n{parts}\n\\end{{table}}\n"
     )
 

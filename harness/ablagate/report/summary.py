@@ -83,15 +83,16 @@ def brief(verdict: Verdict) -> str:
     )
 
 
-def next_steps(verdict: Verdict, study: str) -> Iterator[Block]:
-    """`study` stands for the study's file in commands."""
+def next_steps(verdict: Verdict, study: str, folder: str) -> Iterator[Block]:
+    """`study` and `folder` stand for the study's file and the verdict's folder in commands."""
 
     def command(name: str, options: str = "") -> Paste:
         return Paste(f"ablagate {name} {shlex.quote(study)} {options}".rstrip())
 
     history = verdict.provenance
     amend = command("register", "--amend --because TEXT")
-    power = command("power", "--pilot TABLE")
+    pilot = "TABLE" if verdict.source == "table" else shlex.quote(folder)
+    power = command("power", f"--pilot {pilot}")
     if verdict.outcome == "void":
         yield from _after_void(verdict, amend)
     elif verdict.source == "preflight":

@@ -43,7 +43,7 @@ def render(verdict: Verdict) -> str:
 def print_verdict(verdict: Verdict, console: Console, study: str = ANY_STUDY) -> None:
     """`study` is the study's path as the user typed it, for the commands that are suggested."""
     screen = Screen(console)
-    lines = list(screen.report(build(verdict, SCREEN, study)))
+    lines = list(screen.report(build(verdict, SCREEN, study, verdict.path)))
     if verdict.path:
         lines += [Text(), screen.text(f"Recorded in {verdict.path}", "dim")]
     screen.show(lines)
