@@ -18,8 +18,12 @@ from ablagate._version import __version__
 
 _METADATA = re.compile(r"([^-]+)-([^-]+)(?:-py.*)?\.(?:dist|egg)-info")
 
-_accounted = set(sys.modules)
-"""Modules that Python's own start-up loaded, or that `_imported` already covers."""
+_MARK = f"{__name__}.mark"
+"""A key of `sys.modules`, after those that Python's start-up loaded or that `_imported` covers.
+
+Reading back only as far as this spares a fork from copying a page for each of torch's modules.
+"""
+sys.modules[_MARK] = sys.modules[__name__]
 _imported: dict[str, dict[str, str]] = defaultdict(dict)
 
 
@@ -38,7 +42,7 @@ def interpreter() -> dict[str, str]:
 
 def new_modules() -> Iterator[tuple[str, str]]:
     """The name and file of each module that `imported` has not yet seen."""
-    for name in sys.modules.keys() - _accounted:
+    for name in list(itertools.takewhile(_MARK.__ne__, reversed(sys.modules))):
         try:
             # Plain attribute access would make a lazy module load itself.
             file = object.__getattribute__(sys.modules[name], "__dict__").get("__file__")
@@ -60,7 +64,7 @@ def imported() -> dict[str, dict[str, str]]:
             site, found, rest = file.rpartition(f"-packages{os.sep}")
             if found:
                 tops.add((f"{site}-packages", _module_of(rest)))
-    _accounted.update(sys.modules)
+    sys.modules[_MARK] = sys.modules.pop(_MARK, sys.modules[__name__])
     for site, top in tops:
         for library in _providers(site).get(top, ()):
             _imported[site].setdefault(library, version_in([site], library) or "removed")

@@ -14,6 +14,7 @@ import signal
 import subprocess
 import sys
 import time
+import weakref
 
 from ablagate.execute import child, environment, libraries, processes
 from ablagate.execute.job import Ending, Job, failure_of
@@ -209,6 +210,9 @@ def main(start: str, *modules: str) -> None:
             observe.warm_up()
         libraries.index()
         libraries.imported()
+        # What was loaded here is not each trial's to tear down, which for torch takes 40 ms.
+        for finalizer in list(weakref.finalize._registry):  # type: ignore[attr-defined]
+            finalizer.atexit = False
     gc.freeze()  # or the first collection in each fork would copy every page
     gc.enable()
     processes.outlive_parent()
