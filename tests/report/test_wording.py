@@ -7,7 +7,7 @@ import pytest
 import yaml
 
 from ablagate.judging.provenance import Amendment
-from ablagate.judging.verdict import ParityResult
+from ablagate.judging.verdict import GroupResult, ParityResult
 from ablagate.report import render
 from ablagate.report.terminal import print_verdict
 from tests.report.samples import (
@@ -138,9 +138,9 @@ def test_differences_are_in_points_and_levels_in_percent(require, expected):
 @pytest.mark.parametrize(
     ("require", "reference", "expected"),
     [
-        ("gated.x - plain.x >= 5pp", 0.6, "has higher x than any treatment: 60.00% against 50.00%"),
+        ("gated.x - plain.x >= 5pp", 0.6, "has higher x, at 60.00%, than gated (50.00%)."),
         ("gated.x - plain.x >= 5pp", 0.4, None),
-        ("plain.x - gated.x >= 5pp", 0.4, "has lower x than any treatment: 40.00% against 50.00%"),
+        ("plain.x - gated.x >= 5pp", 0.4, "has lower x, at 40.00%, than gated (50.00%)."),
         ("plain.x - gated.x >= 5pp", 0.6, None),
     ],
 )
@@ -162,6 +162,18 @@ def test_metric_gated_in_points_is_in_percent_throughout():
     assert "gated 50.00%" in text
     assert "gated.accuracy is 8.10%" in text
     assert "plain.accuracy is 0.0810" in text
+
+
+def test_reference_is_not_set_against_an_intervention():
+    arms = (*advance().arms, arm("guess", "reference", 0.7))
+    assert "The reference" not in said(advance(arms=arms))
+
+
+def test_gate_on_some_cohorts_adds_no_second_table():
+    cohorts = tuple(GroupResult({"family": name}, None, 0.5) for name in "ab")
+    whole = arm("gated", "treatment", 0.5, cohorts=cohorts)
+    part = replace(whole, where={"family": ("a",)}, cohorts=cohorts[:1])
+    assert said(advance(arms=(whole, part))).count("by family") == 1
 
 
 def test_arm_with_fewer_seeds_says_so():

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from ablagate.judging.verdict import ArmResult, Selection, Verdict
 from ablagate.report.axis import Estimate
-from ablagate.report.claims import directions
+from ablagate.report.claims import Aim, aims, name_of
 from ablagate.report.figures import Unit
 from ablagate.report.model import Block, Grid, Prose, Room, Section
 from ablagate.report.words import counted, group_name, grouped, labelled, left_out, listed
@@ -25,13 +25,13 @@ def arms_section(verdict: Verdict, room: Room) -> Section:
 def _blocks(verdict: Verdict, room: Room) -> Iterator[Block]:
     metrics = grouped(verdict.arms, _metric)
     yield from _overall(verdict.arms, metrics, room)
-    by_cohort = [results for results in metrics if any(result.cohorts for result in results)]
+    by_cohort = list(_distinct_by_cohort(metrics))
     for results in by_cohort[:_TABLES_BY_COHORT]:
-        yield from _cohorts([result for result in results if result.cohorts], room)
+        yield from _cohorts(results, room)
     yield from _cut(len(by_cohort), _TABLES_BY_COHORT, "table")
-    better = directions(verdict)
+    wanted = aims(verdict)
     sentences = [
-        *(text for results in metrics for text in _ahead(results, better.get(results[0].metric))),
+        *(text for results in metrics for text in _ahead(results, wanted.get(results[0].metric))),
         *(_choice(selection, verdict.arms) for selection in verdict.selections),
     ]
     yield from map(Prose, sentences[: room.entries])
@@ -77,22 +77,35 @@ def _cohorts(results: Sequence[ArmResult], room: Room) -> Iterator[Block]:
     yield from _cut(len(results), room.columns, "arm")
 
 
-def _ahead(results: Sequence[ArmResult], direction: int | None) -> Iterator[str]:
-    """A sentence for each reference that does better on one metric than every treatment."""
-    if direction is None:
+def _distinct_by_cohort(metrics: list[list[ArmResult]]) -> Iterator[list[ArmResult]]:
+    """A gate on some of the cohorts would only repeat rows of the table for all of them."""
+    seen: set[object] = set()
+    for results in metrics:
+        cells = {
+            (result.arm, result.metric, tuple(cohort.group.items()), cohort.value)
+            for result in results
+            for cohort in result.cohorts
+        }
+        if not cells <= seen:
+            seen |= cells
+            yield [result for result in results if result.cohorts]
+
+
+def _ahead(results: Sequence[ArmResult], aim: Aim | None) -> Iterator[str]:
+    """A sentence for each reference that beats, on one metric, an arm that the gates favour."""
+    if aim is None:
         return
-    scored = [(result.value, result) for result in results if result.value is not None]
-    treatments = [pair for pair in scored if pair[1].role == "treatment"]
-    if not treatments:
-        return
-    best, leader = max(treatments, key=lambda pair: direction * pair[0])
-    unit = Unit(leader.percent)
-    for value, result in scored:
-        if result.role == "reference" and direction * value > direction * best:
+    scored = [(result, result.value) for result in results if result.value is not None]
+    favoured = [(result, value) for result, value in scored if name_of(result) in aim.arms]
+    for reference, mark in (pair for pair in scored if pair[0].role == "reference"):
+        behind = {one.arm: value for one, value in favoured if aim.direction * (mark - value) > 0}
+        if behind:
+            unit = Unit(reference.percent)
+            own = unit.shown(Estimate(mark), list(behind.values()))[0]
+            others = (f"{arm} ({unit.shown(Estimate(behind[arm]), [mark])[0]})" for arm in behind)
             yield (
-                f"The reference {result.arm} has {'higher' if direction > 0 else 'lower'} "
-                f"{_metric(result)} than any treatment: {unit.shown(Estimate(value), [best])[0]} "
-                f"against {unit.shown(Estimate(best), [value])[0]} for {leader.arm}."
+                f"The reference {reference.arm} has {'higher' if aim.direction > 0 else 'lower'} "
+                f"{_metric(reference)}, at {own}, than {listed(others, 4)}."
             )
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from ablagate.judging.verdict import Verdict
-from ablagate.report.claims import arms_with_role
+from ablagate.report.claims import name_of
 from ablagate.report.words import counted, labelled, listed
 from ablagate.study.plan import CHECKS
 
@@ -24,7 +24,7 @@ def caveats(verdict: Verdict) -> Iterator[str]:
         yield f"The bounds of {listed(gates)} hold for {CHECKPOINTS_ONLY}, not for new seeds."
     if checks := [row.check for row in verdict.parity if row.status == "waived"]:
         yield f"Parity of {listed(checks, len(CHECKS))} was waived, and may explain a difference."
-    if names := listed(arms_with_role(verdict, "reference")):
+    if names := listed(name_of(result) for result in verdict.arms if result.role == "reference"):
         yield f"A reference ({names}) is unmatched: it shares only the items."
     if stages := [stage.name for stage in verdict.stages if stage.status == "skipped"]:
         yield f"Skipped stages ({listed(stages)}) were not tested."

@@ -1,8 +1,9 @@
 """What the text of a gate tells a report: its unit, and which way a metric is better."""
 
 from dataclasses import replace
+from typing import NamedTuple
 
-from ablagate.judging.verdict import GateResult, Verdict
+from ablagate.judging.verdict import ArmResult, GateResult, Verdict
 from ablagate.report.figures import Unit
 from ablagate.study.expression import (
     Binary,
@@ -16,7 +17,6 @@ from ablagate.study.expression import (
     walk,
 )
 from ablagate.study.parser import parse_claim
-from ablagate.study.plan import Role
 
 
 def unit_of(gate: GateResult) -> Unit:
@@ -75,23 +75,32 @@ def _summed(gate: GateResult) -> set[str]:
     return names
 
 
-def arms_with_role(verdict: Verdict, *roles: Role) -> list[str]:
-    """By name, without the points of their sweeps."""
-    return [result.arm.partition("(")[0] for result in verdict.arms if result.role in roles]
+def name_of(result: ArmResult) -> str:
+    """The arm's name, without the point of its sweep."""
+    return result.arm.partition("(")[0]
 
 
-def directions(verdict: Verdict) -> dict[str, int]:
-    """For each metric that the gates take a side on: 1 if they want it higher, -1 if lower.
+class Aim(NamedTuple):
+    """What the gates want of one metric."""
 
-    A gate wants its control to do badly, which is the surest sign; else its first term to do well.
-    """
-    rivals = set(arms_with_role(verdict, "control", "reference"))
-    from_first: dict[str, int] = {}
-    from_rivals: dict[str, int] = {}
-    for gate in verdict.gates:
-        for term, leaning in leanings(parse_claim(gate.require)).items():
-            if leaning and term.arm in rivals:
-                from_rivals.setdefault(term.name, -leaning)
-            elif leaning:
-                from_first.setdefault(term.name, leaning)
-    return from_first | from_rivals
+    direction: int
+    """1 for higher, -1 for lower."""
+    arms: set[str]
+    """The arms that they want it of, which an intervention that should hurt is not."""
+
+
+def aims(verdict: Verdict) -> dict[str, Aim]:
+    """A gate wants its control to do badly, which is the surest sign; else its first term well."""
+    rivals = {name_of(r) for r in verdict.arms if r.role in ("control", "reference")}
+    leaning = [
+        (term, sign)
+        for gate in verdict.gates
+        for term, sign in leanings(parse_claim(gate.require)).items()
+        if sign
+    ]
+    found: dict[str, Aim] = {}
+    for term, sign in sorted(leaning, key=lambda pair: pair[0].arm not in rivals):
+        aim = found.setdefault(term.name, Aim(-sign if term.arm in rivals else sign, set()))
+        if sign == aim.direction and term.arm not in rivals:
+            aim.arms.add(term.arm)
+    return found
