@@ -138,9 +138,9 @@ def test_differences_are_in_points_and_levels_in_percent(require, expected):
 @pytest.mark.parametrize(
     ("require", "reference", "expected"),
     [
-        ("gated.x - plain.x >= 5pp", 0.6, "has higher x, at 60.00%, than gated (50.00%)."),
+        ("gated.x - plain.x >= 5pp", 0.6, "has higher x, at 60.00%, than gated (50.00%) and plain"),
         ("gated.x - plain.x >= 5pp", 0.4, None),
-        ("plain.x - gated.x >= 5pp", 0.4, "has lower x, at 40.00%, than gated (50.00%)."),
+        ("plain.x - gated.x >= 5pp", 0.4, "has lower x, at 40.00%, than gated (50.00%) and plain"),
         ("plain.x - gated.x >= 5pp", 0.6, None),
     ],
 )

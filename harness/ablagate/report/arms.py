@@ -96,10 +96,11 @@ def _ahead(results: Sequence[ArmResult], aim: Aim | None) -> Iterator[str]:
     if aim is None:
         return
     scored = [(result, result.value) for result in results if result.value is not None]
-    favoured = [(result, value) for result, value in scored if name_of(result) in aim.arms]
+    favoured = {result.arm for result in results if name_of(result) in aim.arms}
+    compared = [pair for pair in scored if pair[0].arm in favoured or pair[0].role == "control"]
     for reference, mark in (pair for pair in scored if pair[0].role == "reference"):
-        behind = {one.arm: value for one, value in favoured if aim.direction * (mark - value) > 0}
-        if behind:
+        behind = {one.arm: value for one, value in compared if aim.direction * (mark - value) > 0}
+        if favoured.intersection(behind):
             unit = Unit(reference.percent)
             own = unit.shown(Estimate(mark), list(behind.values()))[0]
             others = (f"{arm} ({unit.shown(Estimate(behind[arm]), [mark])[0]})" for arm in behind)
