@@ -73,6 +73,8 @@ class Design:
     group: Array | None = None
     metric: Mapping[str, Any] = field(default_factory=dict)
     fresh_items: bool = False
+    select: Mapping[str, Any] | None = None
+    """For arm `a`. Odd and even items are its two splits."""
     errors: tuple[GateStatus, ...] = ("pass", "miss")
 
     def study(self) -> Study:
@@ -85,6 +87,7 @@ class Design:
                 "study": "simulated",
                 "arms": {
                     name: {"seeds": list(range(len(x))), "role": "reference"}
+                    | ({"select": self.select} if self.select and name == "a" else {})
                     for name, x in sample.items()
                 },
                 "metrics": {"x": {"mean": "x", **self.metric}},
@@ -97,7 +100,7 @@ class Design:
         for name, table in results.items():
             for seed, row in enumerate(table):
                 ids = np.arange(len(row)) + seed * len(row) * self.fresh_items
-                columns = {"item": ids, "x": row, "group": self.group}
+                columns = {"item": ids, "x": row, "group": self.group, "split": ids % 2}
                 items = pa.table({k: from_numpy(v) for k, v in columns.items() if v is not None})
                 evidence[TrialKey(name, (), seed)] = TrialEvidence(items)
         selector = Selector(Reader(Frames(study, evidence)))
@@ -166,8 +169,21 @@ def designs() -> list[Design]:
     def heavy(seeds: int) -> Callable[[Rng], Results]:
         return lambda rng: {name: rng.standard_t(2, (seeds, 1)) for name in "ab"}
 
+    def losses(rng: Rng) -> Results:
+        return {"a": rng.exponential(size=(1, 100))}
+
     def frozen_control(rng: Rng) -> Results:
         return {"a": arms(5, 100, 2)(rng)["a"], "b": rng.normal(size=(1, 100))}
+
+    best, held_out = {"max": "x", "by": "group"}, {"require": "a.x > 0", "where": {"split": 1}}
+    tuned = {**best, "where": {"split": 0}}
+
+    def candidates(seeds: int, seed_sd: float) -> Callable[[Rng], Results]:
+        return lambda rng: {
+            "a": rng.normal(size=200) * 0.7
+            + rng.normal(size=(seeds, 200)) * 0.7
+            + rng.normal(0, seed_sd, (seeds, 10))[:, tens]
+        }
 
     most = {**each, "at_least": 3}
     five = by_group(5, 5, 20, 1)
@@ -186,6 +202,23 @@ def designs() -> list[Design]:
             "Beats the best of 3 controls", arms(5, 50, 1, "abcd"), ["a.x > max(b.x, c.x, d.x)"]
         ),
         Design("Best of 3 beats a control", arms(5, 50, 1, "abcd"), ["max(b.x, c.x, d.x) > a.x"]),
+        Design(
+            "Best of 10 controls, by `select`", candidates(5, 0.2), ["a.x < 0"], tens, select=best
+        ),
+        Design(
+            "Best of 10 on held-out items; seeds dominate",
+            candidates(5, 2),
+            [held_out],
+            tens,
+            select=tuned,
+        ),
+        Design(
+            "Best of 10 on held-out items; both matter",
+            candidates(10, 0.8),
+            [held_out],
+            tens,
+            select=tuned,
+        ),
         Design("Band, at its edge", arms(5, 50, 1), ["0 <= a.x - b.x <= 9"]),
         Design("`abs`, at its edge", arms(5, 50, 1), ["abs(a.x - b.x + 0.5) <= 0.5"]),
         Design("Share of a noisy effect", share_kept, ["(a.x - b.x) / (c.x - b.x) <= 0.25"]),
@@ -197,6 +230,7 @@ def designs() -> list[Design]:
         Design("A control with one seed", frozen_control, [GAIN]),
         Design("Medians of 7 heavy-tailed seeds", heavy(7), [GAIN], metric={"seeds": "median"}),
         Design("Medians of 3 heavy-tailed seeds", heavy(3), [GAIN], metric={"seeds": "median"}),
+        Design("100 skewed losses against a constant", losses, ["a.x <= 1"]),
         Design("20 paired answers, one seed", arms(1, 20, 0, binary=True), [GAIN]),
         Design("95% right of 60 items, one seed", share(0.95, 1, 60), ["a.x >= 95%"]),
         Design("98% right of 100 items, 3 seeds", share(0.98, 3, 100), ["a.x >= 98%"]),

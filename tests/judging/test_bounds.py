@@ -153,6 +153,14 @@ def test_a_median_has_the_sign_tests_bounds():
     assert tuple(stats.quantile_test(values).confidence_interval(0.90)) == bounds(result)
 
 
+def test_a_long_tail_widens_the_bound_on_its_side():
+    losses = np.exp(draw(200))
+    low, high = paired_t(losses, np.zeros(200))
+    result = gate("a.x > 0", items("a", losses))
+    assert result.low == pytest.approx(low)
+    assert result.high > high
+
+
 @pytest.mark.parametrize("scale", [1e-200, 1e200])
 def test_bounds_scale_with_the_values(scale):
     low, _ = paired_t(draw(9), np.zeros(9))

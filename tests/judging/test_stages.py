@@ -2,6 +2,7 @@
 
 import pyarrow as pa
 import pytest
+from scipy import stats
 
 from ablagate.evidence.observation import Observation
 from ablagate.evidence.records import TrialEvidence
@@ -107,6 +108,23 @@ def test_select_on_gated_items_is_found_in_the_evidence():
 def test_the_best_control_may_be_chosen_on_the_gates_items():
     rows = swept(dev=(1, 2, 3), test=(1, 2, 3))
     assert gate({**ON_TEST, "require": "a.x < 5"}, rows, arms=selecting(max="x")).value == 3
+
+
+def test_bounds_allow_for_the_luck_of_the_best_control():
+    rows = [row for n in range(4) for row in items("a", around(-n, seed=n), depth=n)]
+    result = gate("a.x < 5", rows, arms=selecting(max="x", by="depth"))
+    assert (-result.low, result.high) == pytest.approx(stats.t.isf([0.05 / 4, 0.05], 39))
+
+
+def test_held_out_items_do_not_take_away_the_luck_of_the_seeds():
+    rows = [row for d in (8, 2, 4) for row in scalars("a", around(0, 5), dev=d, depth=d)]
+    result = gate("a.x > 0", rows, arms=selecting(max="dev"))
+    assert -result.low == pytest.approx(stats.t.isf(0.05 / 3, 4))
+    apart = {"require": "a.x > 0", "where": {"seed": [2, 3, 4]}}
+    result = gate(apart, rows, arms=selecting(max="dev", where={"seed": [0, 1]}))
+    assert result.value - result.low == pytest.approx(
+        stats.t.isf(0.05, 2) * stats.sem(around(0, 5)[2:])
+    )
 
 
 def test_logged_values_overlap_only_in_the_same_column():

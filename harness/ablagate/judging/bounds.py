@@ -7,7 +7,7 @@ derives each rule, and benchmarks/error_rates.py measures how well they hold.
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 from functools import cache
@@ -17,12 +17,16 @@ from ablagate.evidence.arrays import Array
 from ablagate.judging.estimates import Estimate, Extreme, Quantity, Slope, combined, readings
 from ablagate.judging.exact import SINGLE_ROUNDING
 from ablagate.judging.readings import Reading
+from ablagate.judging.selection import Luck
 from ablagate.judging.spread import ItemSpread, item_spread, seed_deviations, seeds_of
 
 Source = Literal["seeds", "items"]
 
 DIGITS = 7
 """A bound's distance is rounded to these, so that a library's last bits cannot reach a verdict."""
+
+SKEW_EVIDENCE = 3.0
+"""Standard errors by which results must be skewed before a bound departs from t."""
 
 
 @cache
@@ -57,14 +61,15 @@ class Noise:
     deviations: Array
     """One for each seed; a single 0 if seeds are held fixed."""
     items: ItemSpread | None
+    luck: Mapping[Reading, Luck]
 
     @staticmethod
-    def of(slope: Slope, *, seeds_vary: bool) -> Noise:
+    def of(slope: Slope, luck: Mapping[Reading, Luck], *, seeds_vary: bool) -> Noise:
         scale = max(abs(c) * max(map(abs, reading.span)) for reading, c in slope.items()) or 1.0
         slope = {reading: c / scale for reading, c in slope.items()}
         seeds = seeds_of(list(slope))
         deviations = seed_deviations(slope, seeds) if seeds_vary else seed_deviations({}, [0])
-        return Noise(slope, scale, deviations, item_spread(slope, seeds))
+        return Noise(slope, scale, deviations, item_spread(slope, seeds), luck)
 
     @property
     def seeds(self) -> int:
@@ -75,12 +80,37 @@ class Noise:
         return float((self.deviations**2).sum()) / (self.seeds * (self.seeds - 1) or 1)
 
     @property
+    def own_seed_variance(self) -> float:
+        """The part of `seed_variance` that more items would not shrink."""
+        residual = max(self.items.variance - self.items.shared, 0) if self.items else 0
+        return max(self.seed_variance - residual, 0)
+
+    @property
     def covers(self) -> tuple[Source, ...]:
         measured: dict[Source, bool] = {"seeds": self.seeds > 1, "items": self.items is not None}
         return tuple(source for source, found in measured.items() if found)
 
     def reach(self, side: int, risk: float) -> float:
-        """How far the bound lies above (1) or below (-1) the estimate; infinite if unknown."""
+        """How far the bound lies above (1) or below (-1) the estimate; infinite if unknown.
+
+        The candidates of a selection share the risk. Held-out items take the luck of the items out
+        of the choice, but a run that was lucky on those is as lucky on the rest.
+        """
+        against = [
+            luck
+            for reading, weight in self.slope.items()
+            if (luck := self.luck.get(reading)) and luck.side * weight * side <= 0
+        ]
+        on_items = {luck.choice: luck.candidates for luck in against if luck.in_items}
+        on_seeds = {each.choice: each.candidates for each in against if each.choice not in on_items}
+        risk /= math.prod(on_items.values())
+        reach = self._reach(side, risk)
+        if on_seeds and self.seeds > 1:
+            shared = quantile(self.seeds - 1, risk / math.prod(on_seeds.values()))
+            reach += (shared - quantile(self.seeds - 1, risk)) * math.sqrt(self.own_seed_variance)
+        return reach * self.scale
+
+    def _reach(self, side: int, risk: float) -> float:
         items = self.items
         if items is None:
             reach = self._seeds_alone(side, risk)
@@ -92,8 +122,8 @@ class Noise:
             if self.seeds > 1:
                 both = seeds_and_items(self.seed_variance, self.seeds, items.shared, items.df, risk)
                 reach = max(reach, both + self._medians(side, risk))
-            reach = max(reach, self._small_counts(items, side, risk))
-        return reach * self.scale
+            reach = max(reach, self._beyond_t(items, side, risk))
+        return reach
 
     def _seeds_alone(self, side: int, risk: float) -> float:
         chancy = [reading for reading in self.slope if not reading.counted]
@@ -107,7 +137,7 @@ class Noise:
         if all(each.success and len(each.parts[0].cohorts) == 1 for each in chancy):
             skew = float((self.deviations**3).sum()) / self.seeds**3 / variance if variance else 0
             as_items = ItemSpread(variance, 0, self.seeds - 1, skew, units, units)
-            return max(reach, self._small_counts(as_items, side, risk))
+            return max(reach, self._beyond_t(as_items, side, risk))
         if all(len(set(reading.by_seed.values())) == 1 for reading in chancy):
             return math.inf  # The seed may have been ignored.
         if variance > SINGLE_ROUNDING**2 or any(each.is_median for each in chancy):
@@ -128,8 +158,8 @@ class Noise:
         room = float(span[weight * side > 0]) - float(reading.value)
         return abs(weight * room) * (1 - math.pow(risk, 1 / units))
 
-    def _small_counts(self, items: ItemSpread, side: int, risk: float) -> float:
-        """What t misses in right-or-wrong results, whose variance moves with their mean.
+    def _beyond_t(self, items: ItemSpread, side: int, risk: float) -> float:
+        """What t misses in right-or-wrong or skewed results, whose variance moves with their mean.
 
         The score bound with a continuity correction follows McNemar's and Clopper and Pearson's
         exact tests.
@@ -143,7 +173,8 @@ class Noise:
                 copies = not reading.sampled or len(set(reading.by_seed.values())) == 1
                 answers = units * (1 if copies else len(reading.by_seed))
                 step += abs(self.slope[reading]) * reading.success / answers
-        if not step:
+        skewed = side * items.skew * (items.df + 1) > SKEW_EVIDENCE * math.sqrt(6 * items.variance)
+        if not (step or skewed):
             return unseen
         z = quantile(math.inf, risk)
         drift = z * z * max(side * items.skew, 0) / 2
@@ -176,8 +207,8 @@ def _median_reach(reading: Reading, upward: bool, risk: float) -> float:
 class Bounds:
     """The bounds of quantities that one claim holds. None stands for no bound."""
 
-    def __init__(self, *, seeds_vary: bool):
-        self._seeds_vary = seeds_vary
+    def __init__(self, luck: Mapping[Reading, Luck], *, seeds_vary: bool):
+        self._luck, self._seeds_vary = luck, seeds_vary
         self.noises: dict[frozenset[tuple[Reading, float]], Noise] = {}
         self._reaches: dict[object, float] = {}
 
@@ -199,7 +230,7 @@ class Bounds:
     def _noise(self, slope: Slope) -> Noise:
         key = frozenset(slope.items())
         if key not in self.noises:
-            self.noises[key] = Noise.of(slope, seeds_vary=self._seeds_vary)
+            self.noises[key] = Noise.of(slope, self._luck, seeds_vary=self._seeds_vary)
         return self.noises[key]
 
     def _reach(self, slope: Slope, side: int, risk: float) -> float:

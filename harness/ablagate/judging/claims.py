@@ -12,7 +12,7 @@ from ablagate.judging.estimates import Quantity
 from ablagate.judging.frames import Kind
 from ablagate.judging.reader import Group, evaluate
 from ablagate.judging.readings import Reading, blocks_in, require_same_cohorts
-from ablagate.judging.selection import Selector
+from ablagate.judging.selection import Luck, Selector
 from ablagate.judging.trouble import Trouble
 from ablagate.study.expression import Comparison, Number, Scalar, Term, terms
 from ablagate.study.plan import Gate
@@ -58,7 +58,9 @@ class Claims:
 
     def __init__(self, selector: Selector, gate: Gate):
         self.gate = gate
-        self.reader = selector.reader
+        self.selector, self.reader = selector, selector.reader
+        self.luck: dict[Reading, Luck] = {}
+        """Of the readings made so far."""
         self.targets = {term: selector.target(term) for term in terms(gate.claim)}
         self._shares = shares(self.reader.study, gate.claim)
         self._check_kinds()
@@ -137,7 +139,9 @@ class Claims:
     def read(self, term: Term, group: Group) -> Quantity:
         """`term` is one of the claim's, or lies inside one of its derived metrics."""
         target = next(t for of, t in self.targets.items() if (of.arm, of.at) == (term.arm, term.at))
-        return self.reader.estimate(term, target, self.gate.where, group)
+        quantity = self.reader.estimate(term, target, self.gate.where, group)
+        self.luck.update(self.selector.luck(term, estimates.readings(quantity)))
+        return quantity
 
     def _check_scale(self, group: Group) -> None:
         for node, factor in self._shares.items():

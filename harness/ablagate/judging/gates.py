@@ -78,7 +78,7 @@ def judge_gate(selector: Selector, gate: Gate, sharing: int = 1) -> GateResult:
 
 def _judge(claims: Claims, sharing: int) -> GateResult:
     gate, groups = claims.gate, claims.groups()
-    bounds = Bounds(seeds_vary=gate.over is None)
+    bounds = Bounds(claims.luck, seeds_vary=gate.over is None)
     needed = gate.at_least or len(groups)
     risks = Risks.of(gate, len(groups), sharing, needed)
     judged = [_judge_group(claims, group, bounds, risks) for group in groups]
@@ -195,6 +195,9 @@ def _notes(claims: Claims, bounds: Bounds) -> Iterator[str]:
         trial = claims.reader.frames.evidence[reading.view.at(arm.seeds[0])]
         if name in MEASURED and reading.kind != "measured" and trial.observation:
             yield f"{name} is the trials' own figure, not the harness's measurement"
+    for luck in claims.luck.values() if gate.confidence else ():
+        if luck.in_items or many_seeds:
+            yield f"the bounds allow for choosing {luck.choice} as the best of {luck.candidates}"
     if any(noise.items and noise.items.recurring for noise in noises):
         yield "an item's results under several labels go together, so it counts once"
 

@@ -51,8 +51,7 @@ class Branch:
         items, seeds = self.noise.items, self.noise.seeds
         shared = min(items.shared, items.variance) if items else 0.0
         residual = items.variance - shared if items else 0.0
-        own = max(self.noise.seed_variance - residual, 0.0)
-        return shared / more, own * seeds, residual * seeds / more
+        return shared / more, self.noise.own_seed_variance * seeds, residual * seeds / more
 
     def planned(self, seeds: int, more: float, seed_variance: float | None) -> Noise:
         """Its noise as the full study would measure it. None holds the seeds fixed."""
@@ -112,8 +111,9 @@ class Pilot:
             raise Trouble(
                 f"The gates make {len(leaves):,} comparisons; the limit is {MAX_BRANCHES}."
             )
+        luck = {r: each for gate in self.gates for r, each in gate.claims.luck.items()}
         self.branches = {
-            leaf: Branch(float(leaf.value), Noise.of(leaf.slope, seeds_vary=True))
+            leaf: Branch(float(leaf.value), Noise.of(leaf.slope, luck, seeds_vary=True))
             for leaf in leaves
         }
         for gate in self.gates:
@@ -205,7 +205,9 @@ def _correlation(noises: list[Noise]) -> Array:
     correlation = np.eye(len(noises))
     for (i, one), (j, other) in itertools.combinations(enumerate(noises), 2):
         if one.items and other.items:
-            both = Noise.of(estimates.combined((one.slope, 1), (other.slope, 1)), seeds_vary=False)
+            both = Noise.of(
+                estimates.combined((one.slope, 1), (other.slope, 1)), {}, seeds_vary=False
+            )
             total = both.items.variance * both.scale**2 if both.items else 0.0
             own = one.items.variance, other.items.variance
             covariance = (total - sum(own)) / 2

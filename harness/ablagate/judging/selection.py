@@ -25,6 +25,18 @@ class _Choice:
     candidates: int
 
 
+@dataclass(frozen=True)
+class Luck:
+    """A reading of the best of several candidates, which won partly by chance."""
+
+    choice: Target
+    candidates: int
+    side: int
+    """1 if that raised the reading, -1 if it lowered it, and 0 if it could have done either."""
+    in_items: bool
+    """It was chosen on the reading's own items. Otherwise only the seeds are the same."""
+
+
 class Selector:
     """Says which results each term reads, and remembers what it chose."""
 
@@ -57,6 +69,19 @@ class Selector:
             )
             if (select := arms[name].select)
         )
+
+    def luck(self, term: Term, readings: list[Reading]) -> Iterator[tuple[Reading, Luck]]:
+        """Those of the readings of `term` that share seeds or items with its selection."""
+        select, choice = self.reader.study.arms[term.arm].select, self._choice(term)
+        if select is None or choice is None or choice.candidates == 1:
+            return
+        slope = estimates.active(choice.score).slope
+        for reading in readings:
+            in_items = any(_overlap(each, reading) for each in slope)
+            if in_items or any(each.by_seed.keys() & reading.by_seed.keys() for each in slope):
+                rise = sum(c for each, c in slope.items() if each.columns == reading.columns)
+                side = ((rise > 0) - (rise < 0)) * (1 if select.goal == "max" else -1)
+                yield reading, Luck(choice.target, choice.candidates, side, in_items)
 
     def require_held_out(self, gate: Gate) -> None:
         """A choice fits the noise of its items, so only a gate that it hinders may share them."""
