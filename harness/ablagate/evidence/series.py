@@ -14,7 +14,7 @@ _PRIME = 2**61 - 1
 _DIGITS = string.ascii_letters + string.digits + "+-"
 _EVERY_MARK_UNTIL = 1024
 _MOST_RUNS = 16
-_NOTE_BUDGET = 1500
+_NOTE_BUDGET = 2000
 """Characters of notes after the first."""
 
 Note = Mapping[str, str]
@@ -52,7 +52,7 @@ class Divergence:
 
 
 class Recorder:
-    """Builds a `Series`. Repeating the previous value costs one comparison."""
+    """Builds a `Series`. Repeating the previous value costs next to nothing."""
 
     def __init__(self) -> None:
         self.length = 0
@@ -68,21 +68,25 @@ class Recorder:
 
     def add(self, value: int, describe: Callable[[], Note] | None = None) -> None:
         """Append a non-negative digest. `describe` is called only for the few values noted."""
-        if value == self._value:
-            self.length += 1
-            return
-        self._sum()
-        self._value = value
+        changed = value != self._value
+        if changed:
+            self._sum()
+            self._value = value
+            if len(self._runs) <= _MOST_RUNS:
+                self._runs[self.length + 1] = value % _PRIME
         position = self.length = self.length + 1
-        if len(self._runs) <= _MOST_RUNS:
-            self._runs[position] = value % _PRIME
         if describe is None:
             return
-        early = len(self._runs) <= _MOST_RUNS
-        if self._budget > 0 and (early or position % _spacing(position, 2) == 0):
-            self._add_note(describe())
-        elif self._first_unnoted is None:
+        if self._first_unnoted is None:
+            if not changed:
+                return
+            if self._budget > 0 and len(self._runs) <= _MOST_RUNS:
+                self._add_note(describe())
+                return
             self._first_unnoted = position
+        # From here on, notes fall on positions that are the same in every series.
+        if position % _spacing(position, 2) == 0 and self._budget > 0:
+            self._add_note(describe())
 
     def series(self) -> Series:
         exact = len(self._runs) <= _MOST_RUNS

@@ -174,8 +174,8 @@ class DataLog:
                     self._fields[path] = _combine([self._fields.get(path, 0), part])
             self._series["batches"].add(_combine(parts))
         for used in self._updates_due:
-            for name, part in zip(("inputs", "labels"), used, strict=True):
-                self._series[name].add(_combine([next(digests) for _ in part]))
+            for name, given in zip(("inputs", "labels"), used, strict=True):
+                self._series[name].add(_combine([next(digests) for _ in given]))
         self._batches_due.clear()
         self._updates_due.clear()
 

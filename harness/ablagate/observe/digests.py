@@ -9,7 +9,9 @@ import sys
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from xxhash import xxh3_64_intdigest as digest_bytes
+from xxhash import xxh3_64_intdigest
+
+digest_bytes = xxh3_64_intdigest
 
 Digest = Any
 """An int or, so that an accelerator need not be waited for, a scalar tensor that lies on it."""

@@ -87,7 +87,7 @@ class Observer:
         unseen = self._unseen_outside_torch(process) | process.unseen
         if self._data.opaque:
             unseen["data"] = f"a batch holds {self._data.opaque}, which cannot be read"
-        elif self._data.delivers:
+        elif self._data.delivers and not (self._watch and self._watch.fault):
             unseen.pop("data", None)
         rank = os.environ.get("RANK", "")
         process = replace(

@@ -36,6 +36,7 @@ def _entries(watch: Watch, patches: Patches, eval_frame: Any) -> None:
             target if isinstance(target, nn.Module) else None, args, kwargs
         )
         watch.boundary = calls.shapes(args, kwargs)
+        watch.entered_eagerly.clear()
         return entered
 
     @functools.wraps(optimize)
@@ -97,7 +98,7 @@ def _parameter_uses(module: torch.fx.GraphModule, inputs: list[Any]) -> list[tup
     uses = []
     for index, node in enumerate(module.graph.find_nodes(op="placeholder")):
         if isinstance(inputs[index], nn.Parameter):
-            stacks = {tuple(user.meta.get("nn_module_stack", ())) for user in node.users}
+            stacks = {repr(user.meta.get("nn_module_stack")) for user in node.users}
             uses.append((index, len(stacks)))
     return uses
 
@@ -113,5 +114,6 @@ def _report(watch: Watch, uses: list[tuple[torch.Tensor, int]]) -> None:
             owners[id(owner)] = (owner, count)
             watch.formats.add(("cpu" if tensor.is_cpu else tensor.device.type, tensor.dtype))
     autocast = torch._C._is_any_autocast_enabled() and calls.autocast()
-    for owner, count in owners.values():
-        watch.sink += [(type(owner), watch.boundary or (), owner.training, autocast)] * count
+    for key, (owner, count) in owners.items():
+        if key not in watch.entered_eagerly:
+            watch.sink += [(type(owner), watch.boundary or (), owner.training, autocast)] * count

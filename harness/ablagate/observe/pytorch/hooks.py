@@ -13,6 +13,7 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.nn.modules import module as modules
 from torch.optim import optimizer as optimizers
 from torch.optim.lr_scheduler import ReduceLROnPlateau
 
@@ -33,7 +34,7 @@ def install(watch: Watch, patches: Patches) -> None:
 
 
 def _module_calls(watch: Watch, patches: Patches) -> None:
-    call = nn.Module._call_impl
+    call: Callable[..., Any] = nn.Module._call_impl
     is_compiling = torch.compiler.is_dynamo_compiling
     any_autocast = torch._C._is_any_autocast_enabled
 
@@ -48,6 +49,8 @@ def _module_calls(watch: Watch, patches: Patches) -> None:
         if shape is None:
             plain = len(args) == 1 and not kwargs and type(args[0]) is Tensor
             shape = args[0].shape if plain and not args[0].is_nested else calls.shapes(args, kwargs)
+        else:
+            watch.entered_eagerly.add(id(module))
         if watch.sink is not None:
             autocast = any_autocast() and calls.autocast()
             watch.sink.append((type(module), shape, module.training, autocast))
@@ -108,6 +111,8 @@ def _module_lives(watch: Watch, patches: Patches) -> None:
     _after(patches, nn.Module, "__init__", made)
     _after(patches, nn.Module, "__setstate__", copied)
     _after(patches, nn.Module, "load_state_dict", loaded)
+    patches.enter_context(modules.register_module_parameter_registration_hook(watch.models_changed))
+    patches.enter_context(modules.register_module_module_registration_hook(watch.models_changed))
 
 
 def _backward(watch: Watch, patches: Patches) -> None:

@@ -6,14 +6,11 @@ delivered, only the first call on each is read, because later inputs may depend 
 
 from __future__ import annotations
 
-from typing import Any
-from weakref import WeakKeyDictionary
-
 import torch
 from torch import Tensor
 
 from ablagate.observe.data import DataLog
-from ablagate.observe.pytorch.labels import LabelWatch
+from ablagate.observe.pytorch.labels import LabelWatch, Outputs
 from ablagate.observe.pytorch.tensors import tensors_in
 
 _MOST_CALLS_UNTRAINED = 64
@@ -22,11 +19,10 @@ _MOST_CALLS_UNTRAINED = 64
 
 class InputLog:
     def __init__(self, data: DataLog) -> None:
-        self.labels = LabelWatch(self._target)
+        self._outputs = Outputs()
+        self.labels = LabelWatch(self._target, self._outputs)
         self.expects_training = False
         self._data = data
-        self._sources: WeakKeyDictionary[Any, bool] = WeakKeyDictionary()
-        """The storage of each live output of a model."""
         self._without_gradient: list[Tensor] | None = None
         """The inputs of the latest call without gradients on this batch."""
         self._opening: list[Tensor] | None = None
@@ -78,8 +74,7 @@ class InputLog:
         if self._idle:
             return
         for tensor in tensors_in(result):
-            if (storage := _storage(tensor)) is not None:
-                self._sources[storage] = True
+            self._outputs.add(tensor)
         if gradient:
             self.labels.listen(self._examples)
 
@@ -108,12 +103,4 @@ class InputLog:
             return False
         if isinstance(tensor, torch.nn.Parameter):
             return False
-        storage = _storage(tensor)
-        return storage is None or storage not in self._sources
-
-
-def _storage(tensor: Tensor) -> Any:
-    try:
-        return tensor.untyped_storage()
-    except RuntimeError:  # Sparse tensors, and those inside `vmap`, have none.
-        return None
+        return tensor not in self._outputs

@@ -8,13 +8,14 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from typing import Any
+from weakref import WeakSet
 
 import torch
 from torch import Tensor
 from torch.nn import functional
 from torch.overrides import TorchFunctionMode
 
-from ablagate.observe.pytorch.tensors import passthrough
+from ablagate.observe.pytorch.tensors import passthrough, tensors_in
 
 _LOSSES = frozenset(
     function
@@ -25,12 +26,32 @@ _LONGEST_LOSS = 256
 """Functions. What goes on for longer is no loss, and is left alone."""
 
 
+class Outputs:
+    """The live tensors that a model produced, or that were made from those, with their views."""
+
+    def __init__(self) -> None:
+        self._storages: WeakSet[torch.UntypedStorage] = WeakSet()
+
+    def add(self, tensor: Tensor) -> None:
+        if _has_storage(tensor):
+            self._storages.add(tensor.untyped_storage())
+
+    def __contains__(self, tensor: Tensor) -> bool:
+        return _has_storage(tensor) and tensor.untyped_storage() in self._storages
+
+
+def _has_storage(tensor: Tensor) -> bool:
+    """Sparse tensors, and those inside `vmap`, have none."""
+    return torch._C._has_storage(tensor)
+
+
 class LabelWatch(TorchFunctionMode):
-    def __init__(self, on_target: Callable[[Tensor], None]) -> None:
+    def __init__(self, on_target: Callable[[Tensor], None], outputs: Outputs) -> None:
         self.pushed = False
         self.candidate: Tensor | None = None
         """The first constant of a batch's length that met the output outside a known loss."""
         self._on_target = on_target
+        self._outputs = outputs
         self._examples = 0
         self._remaining = 0
 
@@ -60,13 +81,17 @@ class LabelWatch(TorchFunctionMode):
     def __torch_function__(
         self, func: Any, types: Any, args: tuple[Any, ...] = (), kwargs: Any = None
     ) -> Any:
+        result = func(*args, **(kwargs or {}))
         if self._remaining:
             self._remaining -= 1
             if func in _LOSSES:
                 self._known_loss(args)
+            elif type(result) is Tensor and not result.requires_grad:
+                if any(one.requires_grad or one in self._outputs for one in tensors_in(args)):
+                    self._outputs.add(result)
             elif len(args) > 1 and self._examples:
                 self._other_function(args)
-        return func(*args, **(kwargs or {}))
+        return result
 
     def _known_loss(self, args: tuple[Any, ...]) -> None:
         tensors = [one for one in args if isinstance(one, Tensor)]
@@ -82,7 +107,7 @@ class LabelWatch(TorchFunctionMode):
         tensors = [one for one in parts if isinstance(one, Tensor)]
         if any(tensor.requires_grad for tensor in tensors):
             for tensor in tensors:
-                constant = tensor.ndim and not tensor.requires_grad and not tensor.is_nested
+                constant = tensor.ndim and not (tensor.requires_grad or tensor in self._outputs)
                 if constant and tensor.numel() % self._examples == 0:
                     self.candidate, self._examples = tensor, 0
                     return

@@ -17,6 +17,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 _SKIP, _DEFAULT = eval_frame._FrameAction.SKIP, eval_frame._FrameAction.DEFAULT
 _PLAIN = (torch.Tensor, torch.nn.Parameter)
 _CHUNK = 1 << 22
+_is_wrapped = torch._C._functorch.is_functorch_wrapped_tensor
 
 
 def uncompiled(function: Function) -> Function:
@@ -44,6 +45,7 @@ def digest(tensor: torch.Tensor) -> Digest:
         and tensor.layout is torch.strided
         and tensor.is_contiguous()
         and not tensor.is_conj()
+        and not _is_wrapped(tensor)
     ):
         tensor = _dense(tensor)
         if not tensor.is_cpu:
@@ -54,9 +56,8 @@ def digest(tensor: torch.Tensor) -> Digest:
 
 def digest_weight(tensor: torch.Tensor) -> str:
     """A short digest that is the same on every device."""
-    if tensor.is_meta:
-        return "meta"
-    return f"{digest(_dense(tensor).cpu()) >> 24:010x}"
+    with torch._C._DisableFuncTorch():
+        return f"{digest(_dense(tensor).cpu()) >> 24:010x}"
 
 
 def checksum(tensor: torch.Tensor) -> torch.Tensor:
@@ -102,7 +103,7 @@ def tensors_in(value: object, depth: int = 0) -> list[torch.Tensor]:
 def _dense(tensor: torch.Tensor) -> torch.Tensor:
     """A plain contiguous tensor that holds all that `tensor` does on this rank."""
     tensor = getattr(tensor, "_local_tensor", tensor)
-    while torch._C._functorch.is_functorch_wrapped_tensor(tensor):
+    while _is_wrapped(tensor):
         tensor = torch._C._functorch.get_unwrapped(tensor)
     with torch._C.DisableTorchFunction(), torch._C._DisableFuncTorch():
         tensor = tensor.detach()

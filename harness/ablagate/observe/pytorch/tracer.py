@@ -116,7 +116,7 @@ class Tracer:
             self._standing.pop().reset()
 
     def _stand(self, namespace: str, name: str, formula: Formula | None) -> None:
-        library = torch._C._dispatch_library("IMPL", namespace, "")
+        library: Any = torch._C._dispatch_library("IMPL", namespace, "")
         library.impl(name, _KEY, self._hook(namespace, name, formula), True)
         self._standing.append(library)
 

@@ -2,23 +2,25 @@
 
 from __future__ import annotations
 
+import functools
+import traceback
 import weakref
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 import torch
 from torch import Tensor, nn
 from torch.optim import Optimizer
 
-from ablagate.evidence.observation import TRAINING_CHECKS, Process
+from ablagate.evidence.observation import MEASURED_CHECKS, TRAINING_CHECKS, Process
 from ablagate.observe import preflight
 from ablagate.observe.data import DataLog
 from ablagate.observe.pytorch import tensors
 from ablagate.observe.pytorch.calls import Call, CallLog
 from ablagate.observe.pytorch.inputs import InputLog
 from ablagate.observe.pytorch.optimizers import OptimizerLog
-from ablagate.observe.pytorch.tensors import tensors_in, uncompiled
+from ablagate.observe.pytorch.tensors import Function, tensors_in, uncompiled
 from ablagate.observe.pytorch.weights import WeightLog
 from ablagate.observe.pytorch.work import WorkLog, next_sampled
 
@@ -32,6 +34,28 @@ class _Model:
     optimized: bool = False
     checked_at: int = -1
     """How many optimizers had been seen when `optimized` was last found false."""
+
+
+def _in_custom_function() -> bool:
+    """Reentrant checkpointing runs its training pass there, with both kinds of gradient off."""
+    return not torch._C._is_fwd_grad_enabled() and not torch.is_inference_mode_enabled()
+
+
+def _event(method: Function) -> Function:
+    """A fault of ours must not end someone's training. It leaves the trial unobserved instead."""
+
+    @uncompiled
+    @functools.wraps(method)
+    def guarded(watch: Watch, *args: Any) -> Any:
+        if watch.fault is None:
+            try:
+                return method(watch, *args)
+            except Exception as error:
+                traceback.print_exc()
+                watch.fault = f"observation failed with {type(error).__name__}; see its log"
+        return None
+
+    return cast("Function", guarded)
 
 
 class Watch:
@@ -52,6 +76,9 @@ class Watch:
         """Where calls go; nowhere while a backward pass repeats them."""
         self.boundary: tuple[Any, ...] | None = None
         """The input shapes of the compiled code that is running."""
+        self.entered_eagerly: set[int] = set()
+        """The modules there whose calls were recorded before their graphs ran."""
+        self.fault: str | None = None
         self.has_optimizer = False
         self.inner_gradients = False
         self.formats = self.calls.formats
@@ -72,13 +99,13 @@ class Watch:
     @property
     def active(self) -> bool:
         seen = self._model_calls or self._backwards or self.has_optimizer
-        return bool(seen or self.work.tracer.seen or self.work.tracer.unknown)
+        return bool(seen or self.fault or self.work.tracer.seen or self.work.tracer.unknown)
 
     @property
     def flops(self) -> int:
         return self.work.total
 
-    @uncompiled
+    @_event
     def enter(self, module: nn.Module | None, args: tuple[Any, ...], kwargs: Any) -> bool:
         """A top-level call begins, of a module or a compiled function. False if it is no model."""
         model = None
@@ -94,7 +121,7 @@ class Watch:
         self._model_calls += 1
         if self._model_calls == self._next_look:
             self._look_around()
-        gradient = self._gradient = torch.is_grad_enabled()
+        gradient = self._gradient = torch.is_grad_enabled() or _in_custom_function()
         training = gradient and (module is None or module.training)
         validation = not gradient and self._is_trained(module, model)
         self._evaluated |= not training
@@ -111,14 +138,14 @@ class Watch:
         self.inside = True
         return True
 
-    @uncompiled
+    @_event
     def leave(self, result: object) -> None:
         self.inside = False
         if self.weights.unmeasured:
             self.weights.measure_lazy()
-        self.inputs.returned(result, gradient=self._gradient and torch.is_grad_enabled())
+        self.inputs.returned(result, gradient=self._gradient)
 
-    @uncompiled
+    @_event
     def begin_backward(self) -> None:
         self._backward_depth += 1
         if self._backward_depth > 1:
@@ -131,7 +158,7 @@ class Watch:
         self.work.backward(begins=True)
         self.sink = None
 
-    @uncompiled
+    @_event
     def end_backward(self) -> None:
         self._backward_depth -= 1
         if self._backward_depth:
@@ -144,7 +171,7 @@ class Watch:
             self._stepped_by_hand = True
             self._end_update()
 
-    @uncompiled
+    @_event
     def begin_step(self, optimizer: Optimizer, *_: object) -> None:
         self.stepping += 1
         if self.stepping > 1:  # A subclass or a wrapper passing the step on.
@@ -159,7 +186,7 @@ class Watch:
             self._optimized += 1
             self.weights.optimize([p for group in optimizer.param_groups for p in group["params"]])
 
-    @uncompiled
+    @_event
     def end_step(self, optimizer: Optimizer, *_: object) -> None:
         self.stepping -= 1
         if self.stepping:
@@ -195,6 +222,8 @@ class Watch:
         if not updates and weights.changed and self.inner_gradients:
             why = "its weights changed without a backward pass or an optimizer"
             unseen |= dict.fromkeys(TRAINING_CHECKS, why)
+        if self.fault:
+            unseen = dict.fromkeys(MEASURED_CHECKS, self.fault)
         return Process(
             active=self.active,
             unseen=unseen,
@@ -219,6 +248,10 @@ class Watch:
         self.work.update(updates)
         if self._stop and updates >= preflight.UPDATES:
             self._stop()
+
+    def models_changed(self, *_: object) -> None:
+        """Some module gained a parameter or a child, so each is looked at anew when next called."""
+        self._models.clear()
 
     def _meet(self, module: nn.Module) -> _Model | None:
         kinds = {(one.device.type, one.dtype): one for one in module.parameters()}

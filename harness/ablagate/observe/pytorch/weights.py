@@ -111,11 +111,13 @@ class WeightLog:
 
     def owner(self, tensor: torch.Tensor) -> nn.Module | None:
         reference = self._owners.get(id(tensor))
-        return reference and reference()
+        return reference() if reference else None
 
     def optimize(self, tensors: list[torch.Tensor]) -> None:
         """`tensors` are about to be stepped, perhaps for the first time."""
         self.adopt_tensors(tensors)
+        if not self.updates:
+            self._forget_replaced()
         for weight in (self._live[id(tensor)] for tensor in tensors):
             if not weight.optimized:
                 weight.optimized = weight.counted = True
@@ -208,6 +210,13 @@ class WeightLog:
             changed=self.changed,
         )
 
+    def _forget_replaced(self) -> None:
+        """A head that was swapped after a dry run is no part of the model that is trained."""
+        for key, reference in self._owners.items():
+            held = getattr(reference(), "_parameters", {}).values()
+            if not any(id(tensor) == key for tensor in held):
+                self._live[key].counted = False
+
     def _adopt_model(self, model: nn.Module) -> None:
         added = []
         for path, module in _unwrap(model).named_modules():
@@ -215,7 +224,8 @@ class WeightLog:
                 f"{part}." for part in path.split(".") if part not in ("", "_orig_mod")
             )
             for name, tensor in module._parameters.items():
-                if tensor is not None and id(tensor) not in self._live:
+                # `functional_call` puts plain tensors there for the length of one call.
+                if isinstance(tensor, nn.Parameter) and id(tensor) not in self._live:
                     self._owners[id(tensor)] = weakref.ref(module)
                     self._add(tensor, prefix + name, inherited=id(module) in self.inheritors)
                     added.append(id(tensor))

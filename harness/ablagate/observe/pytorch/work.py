@@ -59,7 +59,7 @@ class WorkLog:
 
     def call(self, update: int, *, training: bool, validation: bool) -> None:
         """A top-level call begins, `update` updates into the run."""
-        if training and not self.tracer.on:
+        if training and not self.tracer.on and not self.sampled:
             return
         self._book()
         if not training and update != self._last_evaluated:
@@ -69,14 +69,15 @@ class WorkLog:
                 self._next_evaluation = next_sampled(self._evaluations)
             self._trace_evaluation = due or update - self._last_evaluated >= _QUIET_UPDATES
             self._last_evaluated = update
-        if self.sampled and not validation:
-            self._account = self._in_update
-            self._calls += 1
-            self.tracer.switch(True)
-        else:
+        wanted = self._trace_all or (self._trace_evaluation and not training)
+        self.tracer.switch(wanted or (self.sampled and not validation))
+        if validation:
             self._account = self._in_evaluation
-            self.tracer.switch(self._trace_all or (self._trace_evaluation and not training))
             self._evaluation_calls += self.tracer.on
+        else:
+            # Evaluation after all, if no update follows.
+            self._account = self._in_update
+            self._calls += self.tracer.on
 
     def backward(self, *, begins: bool) -> None:
         if self.sampled or self.tracer.on:
@@ -91,8 +92,6 @@ class WorkLog:
             forward, backward = self._latest = self._in_update[0], self._in_update[1]
             span = self._spans.setdefault(_span_of(update), [0, 0, 0, 0])
             span[:] = update, span[1] + 1, span[2] + forward, span[3] + backward
-            self._in_update[:] = 0, 0
-            self._calls = 0
             for series, flops in zip(self._series, self._latest, strict=True):
                 series.length = update - 1
                 series.add(flops, lambda flops=flops: {"flop": str(flops)})  # type: ignore[misc]
@@ -100,9 +99,11 @@ class WorkLog:
         if sampled:
             self._next = next_sampled(self._next)
         self.sampled = sampled or self._trace_all
-        if self.sampled or self.tracer.on:
+        if self.sampled or self.tracer.on or self._calls:
             self._book()
             self._account = self._in_update
+            self._in_update[:] = 0, 0
+            self._calls = 0
             self.tracer.switch(self.sampled)
 
     def finish(self, updates: int) -> Work:
