@@ -153,6 +153,11 @@ def test_a_median_has_the_sign_tests_bounds():
     assert tuple(stats.quantile_test(values).confidence_interval(0.90)) == bounds(result)
 
 
+def test_an_arm_of_zeros_does_not_make_a_loss_right_or_wrong():
+    a, b = draw(20) * 1e-3, np.zeros(20)
+    assert paired_t(a, b) == bounds(gate(GAIN, items("a", a) + items("b", b)))
+
+
 def test_a_long_tail_widens_the_bound_on_its_side():
     losses = np.exp(draw(200))
     low, high = paired_t(losses, np.zeros(200))

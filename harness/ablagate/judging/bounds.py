@@ -166,13 +166,16 @@ class Noise:
         """
         agree = items.silent and not sum(c * r.value for r, c in self.slope.items() if r.sampled)
         step = unseen = 0.0
+        graded = {reading.columns[0].name for reading in items.units if not reading.success}
         for reading, units in items.units.items():
-            if reading.success or agree:
+            # A loss that is 0 throughout in one arm is still a loss.
+            success = None if reading.columns[0].name in graded else reading.success
+            if success or agree:
                 unseen += self._unseen(reading, reading.span, items.fewest[reading], side, risk)
-            if reading.success:
+            if success:
                 copies = not reading.sampled or len(set(reading.by_seed.values())) == 1
                 answers = units * (1 if copies else len(reading.by_seed))
-                step += abs(self.slope[reading]) * reading.success / answers
+                step += abs(self.slope[reading]) * success / answers
         skewed = side * items.skew * (items.df + 1) > SKEW_EVIDENCE * math.sqrt(6 * items.variance)
         if not (step or skewed):
             return unseen

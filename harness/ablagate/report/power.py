@@ -59,4 +59,4 @@ def _size(size: Size) -> str:
 def _needed(scenario: Scenario) -> str:
     if scenario.needed is None:
         return ""
-    return "\n".join(map(_size, scenario.needed)) or "no size"
+    return "\n".join(map(_size, scenario.needed)) or "out of reach"
