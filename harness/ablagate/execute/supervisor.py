@@ -6,7 +6,6 @@ input closes and it stops every trial.
 """
 
 import contextlib
-import gc
 import json
 import os
 import selectors
@@ -14,12 +13,12 @@ import signal
 import subprocess
 import sys
 import time
-import weakref
 
-from ablagate.execute import child, environment, libraries, processes
+from ablagate.execute import child, environment, processes
 from ablagate.execute.job import Ending, Job, failure_of
 from ablagate.execute.output import Log
 from ablagate.execute.shared_results import SharedResults
+from ablagate.execute.warming import warm
 
 _CHUNK = 1 << 16
 _SECONDS_TO_SHOW_STACK = 0.25
@@ -200,21 +199,8 @@ def main(start: str, *modules: str) -> None:
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)
     signal.signal(signal.SIGINT, signal.default_int_handler)
-    gc.disable()
     if start == "fork":
-        from ablagate import observe
-
-        child.preload(modules)
-        if "torch" in modules:
-            child.preload(observe.PRELOAD)
-            observe.warm_up()
-        libraries.index()
-        libraries.imported()
-        # What was loaded here is not each trial's to tear down, which for torch takes 40 ms.
-        for finalizer in list(weakref.finalize._registry):  # type: ignore[attr-defined]
-            finalizer.atexit = False
-    gc.freeze()  # or the first collection in each fork would copy every page
-    gc.enable()
+        warm(modules)
     processes.outlive_parent()
     with contextlib.suppress(BrokenPipeError):
         Supervisor(requests, answers, fork=start == "fork").serve()
