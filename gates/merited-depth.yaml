@@ -11,11 +11,12 @@ gates:
   beats-static:
     require: depth.accuracy - static.accuracy >= 1pp
     confidence: 95%
+  # The same margin: a gate of `> 0` would stay inconclusive on a policy that does nothing.
   beats-random:
-    require: depth.accuracy - depth_random.accuracy > 0
+    require: depth.accuracy - depth_random.accuracy >= 1pp
     confidence: 95%
   needs-memory:
-    require: depth.accuracy - depth_shuffled.accuracy > 0
+    require: depth.accuracy - depth_shuffled.accuracy >= 1pp
     confidence: 95%
   # The paper reports 32% less time than depth 10. Steps that generate a state count here.
   saves-compute:
