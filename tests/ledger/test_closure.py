@@ -138,6 +138,48 @@ def test_a_run_voided_on_purpose_is_counted(lab):
     assert [attempt.ended for attempt in verdict.provenance.attempts] == ["void", "close"]
 
 
+def test_one_more_difference_between_the_arms_shows_for_good(closed):
+    closed.edit("train.py", "    right =", "    dict(t.config)\n    right =")
+    wider = arms(new="weak", old="base")
+    wider["new"]["config"]["note"] = 1
+    assert closed.run(study="fresh", arms=wider, gates=LOWER).outcome == "advance"
+    assert "tried before as `gating` (close)" in closed.check().message
+
+
+@pytest.mark.parametrize(
+    "change", [{"arms": arms(new="weak", old="tiny")}, {"gates": {"g": "new.correct > 0.5"}}]
+)
+def test_a_weaker_control_or_none_shows_what_closed_on_this_script(closed, change):
+    verdict = closed.run(study="fresh", **change)
+    assert (verdict.outcome, verdict.provenance.neighbours) == ("advance", ("gating",))
+    assert "gating" in (closed.root / verdict.path / "report.md").read_text()
+
+
+def test_a_scope_that_no_trial_reads_separates_nothing(lab):
+    lab.run(config={"dataset": "a"}, scope=["dataset"])
+    assert lab.run(config={"dataset": "b"}, scope=["dataset"], gates=LOWER).outcome == "advance"
+    assert "tried before as `gating (dataset=a)`" in lab.check().message
+
+
+def test_an_advance_does_not_shield_another_treatment(advanced):
+    register(advanced.study("weak"), amend=True, because="Another variant.")
+    assert not ablagate.run(advanced.path).regressed
+    with pytest.raises(Refusal, match="is closed"):
+        advanced.run("weak", gates=LOWER)
+
+
+def test_a_package_that_shadows_the_script_is_other_code(advanced):
+    advanced.write("train/__init__.py", SCRIPT.replace("0.8", "0.52"))
+    assert "train/__init__.py" in advanced.check().message
+    assert ablagate.run(advanced.path).regressed
+
+
+def test_thin_entry_files_are_not_each_others_copies(lab):
+    for name in ("one", "two"):
+        lab.write(f"{name}.py", f"import train\nNAME = {name!r}\ndef go(t):\n    train.trial(t)\n")
+        assert lab.run(study=name, run=f"{name}:go").outcome == "close"
+
+
 def test_a_crash_that_is_fixed_goes_through(peeked):
     peeked.edit("helper.py", "100", "200")
     verdict = ablagate.run(peeked.path)
@@ -181,6 +223,7 @@ def test_new_code_succeeds_with_its_lineage(closed):
 
 
 def test_a_registered_scope_closes_value_by_value(lab):
+    lab.edit("train.py", "    right =", "    t.config.get('dataset')\n    right =")
     scoped = {"scope": ["dataset"]}
     assert lab.run(config={"dataset": "a"}, **scoped).outcome == "close"
     with pytest.raises(Refusal, match=r"gating \(dataset=a\)` is closed"):
@@ -191,6 +234,8 @@ def test_a_registered_scope_closes_value_by_value(lab):
     assert [(s.mechanism, s.state) for s in verdict.provenance.siblings] == [
         ("gating (dataset=a)", "close")
     ]
+    assert ">= 5pp -> " in verdict.provenance.siblings[0].because
+    assert lab.check().passed
     rows = [(row.scope["dataset"], row.state, row.attempts) for row in status(lab.root)]
     assert rows == [("a", "close", 1), ("b", "advance", 1)]
 

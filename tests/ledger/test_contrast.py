@@ -34,6 +34,22 @@ def test_commands_differ_by_their_words_not_their_numbers_or_files():
     dropout = commands("python a.py --dropout 0.5", "python a.py --dropout 0")
     assert dropout == commands("python b.py --n 5 --dropout=0.4", "python b.py --n 5 --dropout=0")
     assert dropout != commands("python a.py --decay 0.5", "python a.py --decay 0")
-    assert commands("python a.py --opt adam", "python a.py --opt sgd") == (
-        ("(entry point)", ("adam", "sgd")),
+    assert commands("python a.py adam", "python a.py sgd") != commands(
+        "python a.py x", "python a.py y"
     )
+
+
+@pytest.mark.parametrize("option", ["--base-opt ", "--base_opt=", "+base_opt="])
+def test_an_option_written_into_a_command_is_the_config_key(option):
+    written = commands(f"python a.py {option}adam", f"python a.py {option}sgd")
+    assert written == configs({"base_opt": "adam"}, {"base_opt": "sgd"})
+
+
+def test_arms_set_against_a_constant_differ_by_their_keys():
+    def alone(config):
+        study = from_document(
+            {"study": "s", "arms": {"a": {"config": config}}, "gates": {"g": "a.x > 0"}}
+        )
+        return contrasts(study, study.gates[0])
+
+    assert alone({"dropout": 0.5}) == alone({"dropout": 0.4}) != alone({"mixup": 0.2})

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from ablagate.errors import InputError
 from ablagate.study import from_document, load
 from ablagate.study.lint import check_runnable
-from ablagate.study.meaning import changes, meaning, moves_goalposts
+from ablagate.study.meaning import changes, meaning
 from ablagate.study.plan import TrialKey
 from ablagate.study.schema import json_schema
 from tests.lab import study as lab_study
@@ -200,7 +200,7 @@ def test_meaning_ignores_how_a_study_is_written(read):
 def test_changes_are_named(change, line, moves):
     before, after = from_document(lab_study()), from_document(lab_study(**change))
     assert line in changes(before, after)[0]
-    assert moves_goalposts(before, after) is moves
+    assert bool(changes(before, after, goalposts=True)) is moves
 
 
 def test_the_order_of_stages_is_part_of_the_meaning():
@@ -209,7 +209,7 @@ def test_the_order_of_stages_is_part_of_the_meaning():
         from_document(lab_study(gates=None, stages=dict(each)))
         for each in (stages.items(), reversed(stages.items()))
     )
-    assert moves_goalposts(one, other)
+    assert changes(one, other, goalposts=True)
 
 
 def test_the_json_schema_takes_short_forms_and_refuses_unknown_keys():

@@ -59,7 +59,12 @@ class Provenance:
     twins: tuple[Relative, ...] = ()
     """Mechanisms under other names that had already tried this code and contrast."""
     siblings: tuple[Relative, ...] = ()
-    """Tries at other values of a registered scope, named as `mechanism (dataset=a)`."""
+    """Tries at other values of a registered scope, named as `mechanism (dataset=a)`.
+
+    Their `because` lists how this study's gates, metrics and seeds differ from theirs.
+    """
+    neighbours: tuple[str, ...] = ()
+    """Closed mechanisms with another contrast on the same entry point."""
     scope: dict[str, Any] = field(default_factory=dict)
     code: dict[str, str] = field(default_factory=dict)
     environment: dict[str, str] = field(default_factory=dict)

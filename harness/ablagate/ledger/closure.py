@@ -1,7 +1,7 @@
 """The closure rules: what the ledger allows a study to do next, and what its verdict must show."""
 
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from ablagate.errors import Refusal
@@ -9,20 +9,12 @@ from ablagate.judging.provenance import Relative
 from ablagate.ledger.chain import Chain
 from ablagate.ledger.fingerprint import Code
 from ablagate.ledger.history import History
+from ablagate.ledger.kinship import Kin, kin
 from ablagate.ledger.records import Registration
 from ablagate.study import from_document
-from ablagate.study.contrast import Contrast, contrasts, describe
+from ablagate.study.contrast import Contrast, describe, main, ranked
 from ablagate.study.meaning import changes
 from ablagate.study.plan import Study
-
-
-@dataclass(frozen=True)
-class _Twin:
-    """Another mechanism that started trials on this entry point and contrast."""
-
-    history: History
-    contrast: Contrast
-    same_code: bool
 
 
 @dataclass(frozen=True)
@@ -48,12 +40,12 @@ class Standing:
                 f"closed it:{bullets(changed)}",
                 fix=_ways_on(self.history.mechanism),
             )
-        if self.history.first_advance and self.history.has_registered(self.study):
-            return  # a regression rerun; what closed since then was a different study
-        ancestors = {relative.mechanism for relative in self.lineage}
-        closed = [twin for twin in self._twins if twin.history.closing]
-        for twin in sorted(closed, key=lambda each: not each.same_code):
-            name, keys = twin.history.name, describe(twin.contrast)
+        if self.is_regression and self.history.has_registered(self.study):
+            return  # what has closed since it advanced was a different study
+        for twin in sorted(self._kin, key=lambda each: not each.same_code):
+            if twin.retried is None or not twin.history.closing:
+                continue
+            name, keys = twin.history.name, describe(twin.retried)
             if twin.same_code:
                 raise Refusal(
                     f"This study retries the closed mechanism `{name}`: it has the same code, and "
@@ -61,7 +53,7 @@ class Standing:
                     "threshold does not make it a new mechanism.",
                     fix=_ways_on(twin.history.mechanism),
                 )
-            if twin.history.mechanism not in ancestors:
+            if twin.history.mechanism not in self._ancestors:
                 raise Refusal(
                     f"This study has new code on the entry point of the closed mechanism `{name}`, "
                     f"and its arms differ in the same way, in {keys}.",
@@ -99,86 +91,90 @@ class Standing:
         return tuple(found.values())
 
     @property
-    def twins(self) -> tuple[Relative, ...]:
-        """Earlier tries of this entry point and contrast, unless new code `succeeds` them."""
-        ancestors = {relative.mechanism for relative in self.lineage}
+    def is_regression(self) -> bool:
+        """Whether this very contrast has advanced, so that a miss now locks nothing."""
+        return any(
+            main(ranked(from_document(entry.record.study))) == main(self._contrasts)
+            for entry in self.history.verdicts
+            if entry.record.outcome == "advance"
+        )
+
+    def twins(self, keys_read: Collection[str]) -> tuple[Relative, ...]:
+        """Earlier tries of the same idea, unless new code `succeeds` them.
+
+        A scope that no trial read separates nothing, so its other values count too.
+        """
         advanced = self.history.first_advance
+        tries = [
+            each.history
+            for each in self._kin
+            if each.retried is not None or each.widened
+            if each.same_code or each.history.mechanism not in self._ancestors
+        ] + [
+            history
+            for history in self._other_scopes
+            if not any(
+                key in keys_read and self.study.scope.get(key) != value
+                for key, value in history.scope.items()
+            )
+        ]
         return tuple(
-            _relative(twin.history)
-            for twin in self._twins
-            if twin.same_code or twin.history.mechanism not in ancestors
-            if advanced is None or twin.history.attempts[0].started < advanced.time
+            _relative(history)
+            for history in tries
+            if advanced is None or history.attempts[0].started < advanced.time
         )
 
     @property
     def siblings(self) -> tuple[Relative, ...]:
-        """Tries of this mechanism, or its code and contrast, at other values of a scope."""
+        """Tries at other values of a scope, each with any terms of its own."""
+        found = []
+        for history in self._other_scopes:
+            other = from_document(history.registration.study)
+            terms = "; ".join(changes(other, self.study, goalposts=True))
+            found.append(replace(_relative(history), because=terms or None))
+        return tuple(found)
+
+    @property
+    def neighbours(self) -> tuple[str, ...]:
+        """Closed mechanisms with another contrast on this code. A respelled retry shows here."""
         return tuple(
-            _relative(history)
-            for chain in self.chains.values()
-            for history in History.by_scope(chain)
-            if history.scope and history.attempts
-            if history.entries[-1] not in History.bearing_on(chain, self.study).entries
-            if chain.mechanism == self.study.mechanism or self._twin(history)
+            each.history.name
+            for each in self._kin
+            if each.history.closing and each.retried is None and not each.widened
+            if each.history.mechanism not in self._ancestors
         )
 
     @cached_property
-    def _twins(self) -> list[_Twin]:
-        others = (chain for name, chain in self.chains.items() if name != self.study.mechanism)
-        found = (self._twin(History.bearing_on(chain, self.study)) for chain in others)
-        return [twin for twin in found if twin]
-
-    def _twin(self, other: History) -> _Twin | None:
-        if not other.starts or not other.of(Registration):
-            return None
-        closing = other.closing.record if other.closing else None
-        code = closing.code if closing else other.starts[-1][1]
-        same_code = self.code.same_as(code, closing.provenance.code if closing else {})
-        if not same_code and not self.code.descends_from(code):
-            return None
-        missed = (
-            {gate.name for gate in closing.gates if gate.status == "miss"} if closing else set()
-        )
-        documents = [closing.study] if closing else [e.record.study for e in other.of(Registration)]
-        for document in documents:
-            if shared := sorted(self._shared(from_document(document), missed)):
-                return _Twin(other, shared[0], same_code)
-        return None
-
-    def _shared(self, other: Study, missed: set[str]) -> Iterator[Contrast]:
-        """The contrasts that make this study a retry of `other`.
-
-        Either study tests nothing that the other does not, or this one tests again what missed.
-        Sharing a comparison that passed, such as one baseline against another, is not enough.
-        """
-        ours, theirs = self._contrasts, _ranked(other)
-        our_main, their_main = _main(ours), _main(theirs)
-        if our_main <= their_main:
-            yield from our_main
-        if their_main <= ours.keys():
-            yield from their_main
-        for gate in other.gates:
-            if gate.name in missed:
-                yield from contrasts(other, gate).keys() & their_main & ours.keys()
+    def _ancestors(self) -> set[str]:
+        return {relative.mechanism for relative in self.lineage}
 
     @cached_property
     def _contrasts(self) -> dict[Contrast, int]:
-        return _ranked(self.study)
+        return ranked(self.study)
+
+    @cached_property
+    def _kin(self) -> list[Kin]:
+        others = (chain for name, chain in self.chains.items() if name != self.study.mechanism)
+        histories = (History.bearing_on(chain, self.study) for chain in others)
+        return [found for each in histories if (found := kin(self._contrasts, self.code, each))]
+
+    @cached_property
+    def _other_scopes(self) -> list[History]:
+        """Of this mechanism, or of its code and contrast under another name."""
+        return [
+            history
+            for chain in self.chains.values()
+            for history in History.by_scope(chain)
+            if history.scope and history.attempts
+            if history.of(Registration)[-1] not in History.bearing_on(chain, self.study).entries
+            if chain.mechanism == self.study.mechanism
+            or ((found := kin(self._contrasts, self.code, history)) and found.retried is not None)
+        ]
 
 
 def bullets(lines: tuple[str, ...] | list[str], most: int = 8) -> str:
     more = [f"and {len(lines) - most} more"] if lines[most:] else []
     return "".join(f"\n  {line}" for line in (*lines[:most], *more))
-
-
-def _ranked(study: Study) -> dict[Contrast, int]:
-    found = [pair for gate in study.gates for pair in contrasts(study, gate).items()]
-    return dict(sorted(found, key=lambda pair: -pair[1]))
-
-
-def _main(ranked: Mapping[Contrast, int]) -> set[Contrast]:
-    lowest = min(ranked.values())
-    return {contrast for contrast, rank in ranked.items() if rank == lowest}
 
 
 def _relative(history: History) -> Relative:

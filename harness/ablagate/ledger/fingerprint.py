@@ -19,6 +19,8 @@ from ablagate.study.plan import Arm, Study
 SAMPLE_SIZE = 128
 SAME_SCRIPT = 0.8
 """The share of an entry file's statements that new code must hold to count as its descendant."""
+TELLING = 5
+"""Fewer shared statements than this say nothing: thin entry files all look alike."""
 _SCRIPTS = (".py", ".sh", ".bash", ".r", ".jl", ".js", ".lua", ".pl")
 
 
@@ -40,7 +42,7 @@ class Code:
         """Whether this has `other`'s entry point, by name or, once renamed, by content."""
         kept = len(self.statements.intersection(other.sample))
         shares_entry = not set(other.entry_points).isdisjoint(self.fingerprint.entry_points)
-        return shares_entry or kept >= max(SAME_SCRIPT * len(other.sample), 1)
+        return shares_entry or kept >= max(SAME_SCRIPT * len(other.sample), TELLING)
 
 
 def changed_files(root: Path, recorded: Mapping[str, str]) -> list[str]:
@@ -60,9 +62,9 @@ def read_code(study: Study, root: Path) -> Code:
     entry_files = {arm.name: scan.entry_files(arm) for arm in arms}
     for files in entry_files.values():
         scan.follow(files)
-    own = {file for arm in leading for file in entry_files[arm.name][-1:]}
+    own = {file for arm in leading for file in scan.home(arm, entry_files[arm.name])}
     everything = frozenset().union(*scan.statements.values())
-    sample = frozenset().union(*(scan.statements[file] for file in own)) or everything
+    sample = frozenset().union(*(scan.statements[file] for file in own))
     names = [_entry_point(arm, entry_files[arm.name], root) for arm in leading]
     # Without a file of its own, a program is known by its name; with one, by its function's.
     functions = [(arm.run or "").rpartition(":")[2] for arm in leading] if scan.files else names
@@ -90,6 +92,7 @@ class _Scan:
         self.files: dict[str, str] = {}
         self.nameless: set[str] = set()
         self.statements: dict[Path, set[str]] = {}
+        self.functions: dict[str, Path] = {}
 
     def entry_files(self, arm: Arm) -> list[Path]:
         """The packages above the entry point, then its own file."""
@@ -102,6 +105,12 @@ class _Scan:
             if found := self.module(f"{module}.__main__", self.bases):
                 return found + self.scripts(words)
         return self.scripts(words)
+
+    def home(self, arm: Arm, files: list[Path]) -> list[Path]:
+        """The entry file or, if that only passes the function on, the file that defines it."""
+        if not arm.run or not files or self.statements[files[-1]]:
+            return files[-1:]
+        return [self.functions.get(arm.run.rpartition(":")[2], files[-1])]
 
     def scripts(self, words: Iterable[str]) -> list[Path]:
         paths = (Path(os.path.normpath(self.root / word)) for word in words)
@@ -118,8 +127,9 @@ class _Scan:
         for base in bases if name.partition(".")[0] != "ablagate" else ():
             places = [base.joinpath(*name.split(".")[:n]) for n in range(1, name.count(".") + 2)]
             files = [f"{place}{end}" for place in places for end in ("/__init__.py", ".py")]
-            if found := self.scripts(files):
-                return found
+            found = self.scripts(files)
+            if found:  # a package shadows the module of its name
+                return [f for f in found if f.with_suffix("") / "__init__.py" not in found]
         return []
 
     def follow(self, files: list[Path]) -> None:
@@ -149,6 +159,7 @@ class _Scan:
             for node in ast.walk(tree)
             if isinstance(node, ast.stmt) and not hasattr(node, "body") and not _imports(node)
         }
+        self.functions |= {n.name: file for n in tree.body if isinstance(n, ast.FunctionDef)}
         if tree.body:
             self.nameless.add(tree_digest(tree))
         return [path for found in imports.values() for path in found]

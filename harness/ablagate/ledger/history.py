@@ -24,7 +24,7 @@ from ablagate.ledger.records import (
 )
 from ablagate.report.listing import State
 from ablagate.study import from_document
-from ablagate.study.meaning import changes, meaning, moves_goalposts
+from ablagate.study.meaning import changes, meaning
 from ablagate.study.plan import Study
 
 R = TypeVar("R", bound=Record)
@@ -144,9 +144,8 @@ class History:
         for old, new in itertools.pairwise(entry.record for entry in self.of(Registration)):
             if new.because is not None:
                 pair = from_document(old.study), from_document(new.study)
-                found.append(
-                    Amendment(new.time, new.because, changes(*pair), moves_goalposts(*pair))
-                )
+                moved = bool(changes(*pair, goalposts=True))
+                found.append(Amendment(new.time, new.because, changes(*pair), moved))
         return tuple(found)
 
     @property

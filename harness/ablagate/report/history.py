@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from ablagate.judging.provenance import Amendment, Attempt, Provenance, Relative
 from ablagate.report.model import Entries, Entry, Room, Section
@@ -26,7 +27,7 @@ def _entries(history: Provenance, method: str, room: Room) -> Iterator[Entry]:
     kinds = {
         "ancestor": [_relative(one, "succeeds") for one in history.lineage],
         "twin": [_relative(one, "twin", "same code and contrast") for one in history.twins],
-        "sibling": [_relative(one, "sibling", "another scope") for one in history.siblings],
+        "sibling": [_sibling(one) for one in history.siblings],
         "reopening": [
             Entry(f"{moment(one.time)}, because: {one_line(one.because)}", "reopened")
             for one in history.reopenings
@@ -38,6 +39,9 @@ def _entries(history: Provenance, method: str, room: Room) -> Iterator[Entry]:
         yield from entries[: room.groups]
         if more := left_out(len(entries), room.groups, noun):
             yield Entry(more)
+    if history.neighbours:
+        others = listed(history.neighbours, room.groups)
+        yield Entry(f"on this entry point, with another contrast: {others}", "closed")
     if history.retried:
         yield Entry(f"after a lost worker: {listed(history.retried, room.groups)}", "retried")
     if not room.folded:
@@ -71,6 +75,11 @@ def _amendment(amendment: Amendment, room: Room) -> Entry:
         "amended",
         notes=tuple(filter(None, (*changes, more))),
     )
+
+
+def _sibling(sibling: Relative) -> Entry:
+    entry = _relative(replace(sibling, because=None), "sibling", "another scope")
+    return replace(entry, notes=(f"changed since: {sibling.because}",) if sibling.because else ())
 
 
 def _relative(relative: Relative, kind: str, *facts: str) -> Entry:

@@ -69,11 +69,18 @@ def deciding(study: Study) -> Study:
     return replace(study, arms=arms, metrics=metrics, diagnostics=())
 
 
-def changes(before: Study, after: Study) -> tuple[str, ...]:
-    """One line for each value that differs. A change made to every arm is one line."""
+def changes(before: Study, after: Study, *, goalposts: bool = False) -> tuple[str, ...]:
+    """One line for each value that differs. A change made to every arm is one line.
+
+    With `goalposts`, only what decides: gates, validity checks, their metrics, selection and seeds.
+    """
+    if goalposts:
+        before, after = deciding(before), deciding(after)
     old, new = meaning(before), meaning(after)
     grouped: dict[tuple[tuple[str, ...], str], list[str]] = {}
-    for path in _differing(old, new):
+    for path in old | new:
+        if old.get(path) == new.get(path) or (goalposts and not _is_goalpost(path)):
+            continue
         change = f"{old.get(path, 'unset')} -> {new.get(path, 'unset')}"
         arm, rest = ([path[1]], path[2:]) if path[0] == "arms" else ([], path)
         grouped.setdefault((rest, change), []).extend(arm)
@@ -84,18 +91,9 @@ def changes(before: Study, after: Study) -> tuple[str, ...]:
     return tuple(lines)
 
 
-def moves_goalposts(before: Study, after: Study) -> bool:
-    """Whether a change touches what decides: gates, validity, their metrics, selection or seeds."""
-    old, new = meaning(deciding(before)), meaning(deciding(after))
-    return any(
-        path[0] in ("gates", "stages", "validity", "metrics")
-        or (path[0] == "arms" and path[2] in ("seeds", "select"))
-        for path in _differing(old, new)
-    )
-
-
-def _differing(old: Meaning, new: Meaning) -> list[tuple[str, ...]]:
-    return [path for path in old | new if old.get(path) != new.get(path)]
+def _is_goalpost(path: tuple[str, ...]) -> bool:
+    in_arm = path[0] == "arms" and path[2] in ("seeds", "select")
+    return in_arm or path[0] in ("gates", "stages", "validity", "metrics")
 
 
 def _arm(arm: Arm) -> Iterator[tuple[tuple[str, ...], object]]:

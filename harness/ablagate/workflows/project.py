@@ -1,12 +1,13 @@
 """What several commands need of a project: its root, its ledger, and a study's place in it."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 from ablagate.errors import InputError, Refusal
 from ablagate.ledger.book import Ledger
 from ablagate.ledger.entry import Entry
-from ablagate.ledger.fingerprint import changed_files
+from ablagate.ledger.fingerprint import Code, changed_files, read_code
 from ablagate.ledger.history import History
 from ablagate.ledger.records import Judgement
 from ablagate.study import PathLike, load
@@ -33,6 +34,11 @@ class Project:
     def ledger(self) -> Ledger:
         return Ledger(self.root)
 
+    @cached_property
+    def code(self) -> Code:
+        """As it was when first asked for."""
+        return read_code(self.study, self.root)
+
     def history(self) -> History:
         return History.bearing_on(self.ledger.chain(self.study.mechanism), self.study)
 
@@ -47,6 +53,8 @@ class Project:
         """The code and inputs that have changed since `record`. Inputs may be absent, as in CI."""
         present = {name: d for name, d in record.inputs.items() if (self.root / name).exists()}
         changed = changed_files(self.root, record.provenance.code)
+        # A new file on the import path may shadow one that ran.
+        changed += sorted(self.code.fingerprint.files.keys() - record.code.files.keys())
         if present:
             from ablagate.execute.identity import input_digests
 

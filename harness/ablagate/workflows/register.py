@@ -5,7 +5,6 @@ from pathlib import Path
 from ablagate.errors import InputError, Refusal
 from ablagate.ledger.book import Ledger
 from ablagate.ledger.closure import Standing
-from ablagate.ledger.fingerprint import read_code
 from ablagate.ledger.history import History
 from ablagate.ledger.keys import private_key
 from ablagate.ledger.records import Registration, Reopened
@@ -25,11 +24,10 @@ def register(study: PathLike, *, amend: bool = False, because: str | None = None
     project = Project.of(study)
     plan = project.study
     check_runnable(plan)
-    code = read_code(plan, project.root)
     if project.history().has_registered(plan):
         return None
     with project.ledger.writing(plan.mechanism, private_key(project.root)) as writer:
-        standing = Standing(plan, code, project.ledger.chains())
+        standing = Standing(plan, project.code, project.ledger.chains())
         standing.check_open()
         if not amend:
             standing.check_unamended(project.shown)

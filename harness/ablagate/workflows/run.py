@@ -8,7 +8,6 @@ from ablagate.judging.provenance import Provenance
 from ablagate.judging.verdict import Verdict
 from ablagate.ledger.book import Writer
 from ablagate.ledger.closure import Standing
-from ablagate.ledger.fingerprint import Code, read_code
 from ablagate.ledger.keys import private_key
 from ablagate.ledger.records import Decision, Start, now
 from ablagate.ledger.verdicts import recompute
@@ -34,8 +33,8 @@ def run(
     project = Project.of(study)
     plan = project.study
     check_runnable(plan)
-    code = read_code(plan, project.root)
-    if isinstance(recorded := _admitted(project, code), Verdict):
+    code = project.code
+    if isinstance(recorded := _admitted(project), Verdict):
         return recorded
     key = private_key(project.root)
     project.ledger.check_signer(key)
@@ -48,7 +47,7 @@ def run(
             return early
         with project.ledger.writing(plan.mechanism, key, waiting) as writer:
             # Another process may have decided it in the meantime.
-            if isinstance(standing := _admitted(project, code), Verdict):
+            if isinstance(standing := _admitted(project), Verdict):
                 return standing
             if standing.history.has_registered(plan):
                 scope = dict(plan.scope)
@@ -59,14 +58,14 @@ def run(
             return _decided(writer, Standing(plan, code, project.ledger.chains()), evidence)
 
 
-def _admitted(project: Project, code: Code) -> Verdict | Standing:
+def _admitted(project: Project) -> Verdict | Standing:
     """The recorded verdict if nothing has changed; else the study's standing, if it may run."""
-    history = project.history()
+    history, code = project.history(), project.code
     entry = history.standing_for(project.study)
     if entry and entry.record.outcome != "void":
         stale = set(project.stale(entry.record))
         if history.closing and code.same_as(entry.record.code, entry.record.provenance.code):
-            stale -= entry.record.code.files.keys()  # only docstrings differ
+            stale -= code.fingerprint.files.keys()  # only docstrings differ
         if not stale:
             return recompute(entry).verdict
     standing = Standing(project.study, code, project.ledger.chains())
@@ -78,7 +77,7 @@ def _admitted(project: Project, code: Code) -> Verdict | Standing:
 def _decided(writer: Writer, standing: Standing, evidence: Evidence) -> Verdict:
     study, history, trials = standing.study, standing.history, origins(evidence)
     verdict, files = judged(study, evidence)
-    regressed = verdict.outcome == "close" and history.first_advance is not None
+    regressed = verdict.outcome == "close" and standing.is_regression
     *earlier, last = history.attempts
     provenance = Provenance(
         registered=history.registration.time,
@@ -87,7 +86,8 @@ def _decided(writer: Writer, standing: Standing, evidence: Evidence) -> Verdict:
         amendments=history.amendments,
         reopenings=history.reopenings,
         lineage=standing.lineage,
-        twins=standing.twins,
+        twins=standing.twins({key for trial in evidence.values() for key in trial.config_read}),
+        neighbours=standing.neighbours,
         siblings=standing.siblings,
         scope=dict(study.scope),
         code=merged(origin.code for origin in trials.values()),
