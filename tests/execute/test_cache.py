@@ -76,7 +76,7 @@ def test_code_counts_however_it_was_loaded(project):
         exec(open("executed.py").read())
         runpy.run_path("by_path.py")
         Path("settings.yaml").read_text(), Path("data.txt").read_text()
-        Path("generated.py").write_text("2"); import generated
+        Path("../generated.py").write_text("2"); sys.path.append(".."); import generated
         subprocess.run([sys.executable, "in_child.py"], check=True)
         if not os.fork():
             import in_fork; os._exit(0)
@@ -85,6 +85,63 @@ def test_code_counts_however_it_was_loaded(project):
     assert set(project.one().origin.code) == {
         *("net.py", "executed.py", "by_path.py", "in_fork.py", "in_child.py", "settings.yaml")
     }
+
+
+@pytest.mark.parametrize(
+    "added", ["helper/__init__.py", "space/__init__.py", "yaml.py", "maybe.py"]
+)
+def test_a_new_file_that_an_import_would_now_find_redoes_the_trial(project, added):
+    project.write("helper.py", "")
+    project.write("space/inner.py", "")
+    project.trial("""
+        import helper, space.inner, yaml
+        try: import maybe
+        except ImportError: pass
+    """)
+    project.one()
+    project.write("yaml/only_data.txt", "")
+    assert project.one().origin.reused
+    project.write(added, "")
+    assert added in project.one().origin.code
+    assert project.told("redone") == {"a seed 0": f"{added} was added"}
+
+
+@pytest.mark.parametrize(
+    ("keys", "content"),
+    [
+        ({"command": ["sh", "-c", 'echo >> out.log; cat "${0#*=}"', "--data=my data"]}, "text"),
+        ({"command": "cat 'my data' out.log"}, "\0binary"),
+        ({"config": {"files": ["my data", "out.log", "\0", "x" * 5000]}}, "\0binary"),
+    ],
+)
+def test_a_file_that_a_command_or_config_names_is_tracked(project, keys, content):
+    project.trial("Path('out.log').write_text(str(time.time()))")
+    project.write("out.log", "")
+    project.write("my data", content)
+    origin = project.one(**keys).origin
+    assert "my data" in (origin.code if content == "text" else origin.inputs)
+    assert project.one(**keys).origin.reused
+    project.write("my data", content * 2)
+    project.one(**keys)
+    assert project.told("redone") == {"a seed 0": "my data changed"}
+
+
+def test_json_counts_as_code_unless_it_is_written_large_or_one_of_many(project):
+    project.write("settings.json", "{}")
+    project.write("large.json", " " * 300_000)
+    for number in range(40):
+        project.write(f"samples/{number}.json", "{}")
+    project.trial("""
+        subprocess.run([sys.executable, "-c", f"open('made.json', 'w').write('{t.seed}')"])
+        for path in ("settings.json", "large.json", "made.json", *Path("samples").iterdir()):
+            open(path).close()
+    """)
+    for trial in project.run(jobs=1, seeds=[0, 1]).values():
+        assert {name for name in trial.origin.code if "/" not in name} == {
+            "net.py",
+            "settings.json",
+        }
+        assert len(trial.origin.code) < 20
 
 
 def test_a_stale_pyc_is_not_run(project):
@@ -99,7 +156,7 @@ def test_a_stale_pyc_is_not_run(project):
 
 def test_an_edit_in_mid_run_stops_the_run_and_mixes_nothing(project):
     project.write("helper.py", "VALUE = 1")
-    project.trial(f"{LAZY}; os.system('echo VALUE = 2 > helper.py')")
+    project.trial(f"{LAZY}; Path('helper.py').write_text('VALUE = 2')")
     with pytest.raises(TrialCrashed, match=r"helper\.py changed while the study ran"):
         project.run(jobs=1, seeds=[0, 1, 2])
     assert list(project.told("started")) == ["a seed 0", "a seed 1"]

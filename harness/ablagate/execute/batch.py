@@ -13,6 +13,7 @@ from ablagate.execute.events import Event, Notify
 from ablagate.execute.files import digest_of
 from ablagate.execute.identity import OURS
 from ablagate.execute.job import Ending, Job
+from ablagate.execute.mentions import mentioned
 from ablagate.execute.schedule import Schedule, Task, Work
 from ablagate.execute.shelf import Shelf
 from ablagate.study.plan import TrialKey
@@ -53,7 +54,7 @@ class Batch:
 
     def job(self, key: TrialKey) -> Job:
         job = self._shelf.job(key, self._shelf.cache.new_attempt(self._recipes.slot(key)))
-        return replace(job, conditions=self._token(key))
+        return replace(job, conditions=self._token(key), mentioned=mentioned(job))
 
     def still_needed(self, key: TrialKey) -> bool:
         reasons = self._shelf.take(key, tidy=True)
@@ -108,26 +109,26 @@ class Batch:
         key, snapshot = task.key, self._recipes.snapshot
         arm = self._study.arms[key.arm]
         conditions = self._shelf.conditions(key)
-        collected = collect(task.job, arm, snapshot)
-        trial, versions = collected.evidence, collected.versions
+        trial, used = collect(task.job, arm, snapshot)
         assert trial.origin is not None
         if self._on == "ray":  # a later run can check only this machine's libraries
-            names = sorted({library for used in versions.values() for library in used})
-            versions = {OURS: {name: snapshot.version(OURS, name) for name in names}}
+            names = sorted({library for site in used.versions.values() for library in site})
+            ours = {name: snapshot.version(OURS, name) for name in names}
+            used = replace(used, versions={OURS: ours})
         changes = list(snapshot.inputs_changed(arm.inputs))
         if not changes:
             origin = replace(
                 trial.origin,
-                inputs=conditions.inputs,
+                inputs=used.files | conditions.inputs,
                 study=self._study.name,
                 executor=self._on,
                 retries=task.retries,
             )
             trial = replace(trial, seconds=round(ending.seconds, 4), origin=origin)
-            entry = seal(task.job.folder, trial, conditions, versions)
+            entry = seal(task.job.folder, trial, conditions, used)
             if not task.resumed:
-                snapshot.meet(origin.code)
-            changes = list(snapshot.changes_since(origin.code, versions))
+                snapshot.meet(origin.code, used)
+            changes = list(snapshot.changes_since(origin.code, used))
         if not changes:
             self._shelf.put(key, entry, replace(entry.evidence, items=trial.items))
             self._done(key, "finished")

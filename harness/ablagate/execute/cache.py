@@ -20,10 +20,8 @@ import xxhash
 from ablagate.evidence.records import Origin, TrialEvidence
 from ablagate.evidence.store import record_from_json, record_to_json
 from ablagate.execute.files import Stamp, checksum, digest_of, stamp, walk, write_whole
-from ablagate.execute.identity import Conditions
+from ablagate.execute.identity import Conditions, Used
 from ablagate.execute.job import Folder
-
-Versions = dict[str, dict[str, str | None]]
 
 _ALWAYS_REREAD = 1 << 20
 """Smaller files are checked by content even when their size and times are unchanged."""
@@ -35,8 +33,7 @@ class Entry:
     evidence: TrialEvidence
     """Without its items."""
     conditions: Conditions
-    versions: Versions
-    """Of the libraries that it imported, as the driver's machine had them."""
+    used: Used
     files: dict[str, tuple[str, Stamp]]
     items: str | None
     """Their checksum."""
@@ -112,16 +109,16 @@ def read_entry(folder: Folder) -> Entry | None:
             return None
         plain = json.loads(content)
         evidence = record_from_json(plain["evidence"])
-    except (OSError, ValueError):
+        conditions, used = Conditions(**plain["conditions"]), Used(**plain["used"])
+    except (OSError, ValueError, KeyError, TypeError):  # the last two: another version's format
         return None
     if not evidence.origin or not evidence.origin.identity.startswith(folder.path.parent.name):
         return None
     files = {name: (digest, tuple(times)) for name, (digest, times) in plain["files"].items()}
-    conditions = Conditions(**plain["conditions"])
-    return Entry(folder, evidence, conditions, plain["versions"], files, plain["items"])
+    return Entry(folder, evidence, conditions, used, files, plain["items"])
 
 
-def seal(folder: Folder, trial: TrialEvidence, conditions: Conditions, versions: Versions) -> Entry:
+def seal(folder: Folder, trial: TrialEvidence, conditions: Conditions, used: Used) -> Entry:
     """Make a finished attempt an entry, and give it its identity.
 
     The identity covers what it made as well as what it was made from, so that the children of a
@@ -142,13 +139,13 @@ def seal(folder: Folder, trial: TrialEvidence, conditions: Conditions, versions:
         folder.items.write_bytes(buffer := sink.getvalue())
         items = xxhash.xxh3_128_hexdigest(buffer)
     made = [trial.origin.results, {name: digest for name, (digest, _) in files.items()}]
-    content = digest_of([vars(conditions), trial.origin.code, versions, made])
+    content = digest_of([vars(conditions), trial.origin.code, used.versions, used.files, made])
     origin = replace(trial.origin, identity=f"{folder.path.parent.name}-{content[:24]}")
     evidence = replace(trial, items=None, origin=origin)
     plain = {
         "evidence": record_to_json(evidence),
         "conditions": vars(conditions),
-        "versions": versions,
+        "used": vars(used),
         "files": files,
         "items": items,
     }
@@ -158,7 +155,7 @@ def seal(folder: Folder, trial: TrialEvidence, conditions: Conditions, versions:
         scaffold.unlink(missing_ok=True)
     remove(folder.notes)
     remove(folder.wrappers)
-    return Entry(folder, evidence, conditions, versions, files, items)
+    return Entry(folder, evidence, conditions, used, files, items)
 
 
 def remove(path: Path) -> None:

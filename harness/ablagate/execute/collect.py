@@ -1,16 +1,13 @@
 """Turn the notes of a job that ended well into evidence."""
 
-import os
 from collections.abc import Iterable
-from dataclasses import dataclass
 from datetime import UTC, datetime
 
 from ablagate.evidence.observation import Observation
 from ablagate.evidence.records import Origin, TrialEvidence
-from ablagate.execute import command, libraries
-from ablagate.execute.cache import Versions
+from ablagate.execute import command, libraries, mentions
 from ablagate.execute.crashes import Unusable
-from ablagate.execute.identity import Snapshot
+from ablagate.execute.identity import Snapshot, Used
 from ablagate.execute.items import results_digest, table_of
 from ablagate.execute.job import Job
 from ablagate.execute.notes import Note, read_notes
@@ -25,13 +22,7 @@ _NO_PYTHON = (
 )
 
 
-@dataclass(frozen=True)
-class Collected:
-    evidence: TrialEvidence
-    versions: Versions
-
-
-def collect(job: Job, arm: Arm, snapshot: Snapshot) -> Collected:
+def collect(job: Job, arm: Arm, snapshot: Snapshot) -> tuple[TrialEvidence, Used]:
     """The origin lacks its identity, and what only the runner knows."""
     processes = finished_notes(job)
     notes = [note for process in processes for note in process]
@@ -50,24 +41,31 @@ def collect(job: Job, arm: Arm, snapshot: Snapshot) -> Collected:
         items = table_of(recorded)
     except ValueError as error:
         raise Unusable(str(error)) from None
-    versions: Versions = {}
+    versions: dict[str, dict[str, str | None]] = {}
     environment = libraries.interpreter()
     for note in sorted(notes, key=lambda note: sum(map(len, note.libraries.values()))):
         environment |= note.interpreter
         for site, used in note.libraries.items():
             versions.setdefault(snapshot.site_name(site), {}).update(used)
             environment |= used
+    code, files = _code(notes, snapshot), {}
+    for name, text in mentions.unchanged(job):
+        if text is not None:
+            code.setdefault(name, snapshot.digest(name, text))
+        elif name not in code:
+            files[name] = snapshot.digest_now(name)
     origin = Origin(
         identity="",
         results=results_digest(items, logs),
-        code=_code(job, notes, snapshot),
+        code=dict(sorted(code.items())),
         environment=dict(sorted(environment.items())),
         finished=datetime.now(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z"),
     )
     evidence = TrialEvidence(
         items, logs, _observation(notes), _read_keys(job, arm, notes), None, origin
     )
-    return Collected(evidence, {s: dict(sorted(v.items())) for s, v in sorted(versions.items())})
+    versions = {site: dict(sorted(used.items())) for site, used in sorted(versions.items())}
+    return evidence, Used(versions, _modules(notes, code, snapshot), files)
 
 
 def collect_preflight(job: Job, arm: Arm) -> TrialEvidence:
@@ -114,14 +112,23 @@ def _logs(processes: Iterable[list[Note]]) -> dict[str, float]:
     return {name: value for name, (_, value) in standing.items()}
 
 
-def _code(job: Job, notes: list[Note], snapshot: Snapshot) -> dict[str, str]:
+def _code(notes: list[Note], snapshot: Snapshot) -> dict[str, str]:
     code: dict[str, str] = {}
+    written = {file for note in notes for file in note.written}
     for note in notes:
         for file, content in (*note.code.items(), *note.named.items()):
-            name = os.path.relpath(os.path.join(job.root, file), job.root)
+            if file in written:
+                continue
+            name = snapshot.name(file)
             digest = snapshot.digest(name, content)
             # A shell reads its script as it goes, so that must still be as it was at the start.
             moved_on = file in note.named and snapshot.on_disk(name) != digest
             if code.setdefault(name, digest) != digest or moved_on:
                 raise Unusable(f"may have mixed two versions of {name}, which changed as it ran")
-    return dict(sorted(code.items()))
+    return code
+
+
+def _modules(notes: list[Note], code: dict[str, str], snapshot: Snapshot) -> dict[str, str]:
+    """Less those that were found but are not its code: only probed for, or generated."""
+    found = {snapshot.name(k): snapshot.name(v) for note in notes for k, v in note.modules.items()}
+    return {place: file for place, file in found.items() if not file or file in code}

@@ -65,10 +65,15 @@ def shared_results_path(job: Job) -> Path | None:
     return None if path is None or path.is_relative_to(job.folder.files) else path
 
 
-def programs(root: Path, words: Iterable[str]) -> dict[str, bytes]:
-    """The project's scripts and executables among `words`, and those its shell scripts name."""
+def words(argument: str) -> list[str]:
+    """The parts of an argument that could be paths."""
+    return [argument, argument.partition("=")[2], *_WORD.findall(argument)]
+
+
+def programs(root: Path, arguments: Iterable[str]) -> dict[str, bytes]:
+    """The project's scripts and executables that are named, or that its shell scripts name."""
     found: dict[str, bytes] = {}
-    waiting = [(root, part) for word in words for part in (word, *_WORD.findall(word))]
+    waiting = [(root, word) for argument in arguments for word in words(argument)]
     while waiting and len(found) < MAX_PROGRAMS:
         base, word = waiting.pop()
         path = os.path.normpath(base / word)

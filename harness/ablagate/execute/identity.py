@@ -10,6 +10,12 @@ import os
 import time
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from importlib.machinery import (
+    EXTENSION_SUFFIXES,
+    ExtensionFileLoader,
+    FileFinder,
+    SourceFileLoader,
+)
 from pathlib import Path
 
 from ablagate.errors import InputError
@@ -17,10 +23,12 @@ from ablagate.evidence.code import code_digest
 from ablagate.execute import libraries
 from ablagate.execute.files import digest_of, stamp, walk, write_whole
 from ablagate.execute.job import CACHE
+from ablagate.execute.tracking import module_file
 
 OURS = ""
 """Stands for the driver's own folders of installed packages, wherever they are."""
 
+_LOADERS = ((ExtensionFileLoader, EXTENSION_SUFFIXES), (SourceFileLoader, [".py"]))
 _SETTLED_NS = 2 * 10**9
 """A file younger than this could change again without its times showing it."""
 
@@ -44,6 +52,18 @@ class Conditions:
             yield "a prerequisite was redone"
 
 
+@dataclass(frozen=True)
+class Used:
+    """What a trial turned out to depend on, besides its code."""
+
+    versions: dict[str, dict[str, str | None]]
+    """Each folder of installed packages, to the libraries from it, as the driver has them."""
+    modules: dict[str, str]
+    """Each place in the project where it looked for a module, to the file found there, or ""."""
+    files: dict[str, str]
+    """The digests of the large or binary files that its command or config named."""
+
+
 def _differing(one: Mapping[str, str], other: Mapping[str, str]) -> list[str]:
     return sorted({name for name, _ in one.items() ^ other.items()})
 
@@ -55,6 +75,8 @@ class Snapshot:
         self._root = root
         self._sites = libraries.own_sites()
         self._code: dict[str, str | None] = {}
+        self._modules: dict[str, str] = {}
+        self._finders: dict[str, FileFinder] = {}
         self._versions: dict[tuple[str, str], str | None] = {}
         self._inputs: dict[str, tuple[str, str]] = {}
         self._digests: dict[bytes, str] = {}
@@ -70,6 +92,10 @@ class Snapshot:
             return self.digest(name, (self._root / name).read_bytes())
         except OSError:
             return None
+
+    def name(self, noted: str) -> str:
+        """From the project root, for a path that notes give in full because it lies outside."""
+        return os.path.relpath(noted, self._root) if os.path.isabs(noted) else noted
 
     def site_name(self, site: str) -> str:
         return OURS if site in self._sites else os.path.relpath(site, self._root)
@@ -90,26 +116,46 @@ class Snapshot:
         for path in paths:
             if not (self._root / path).exists():
                 yield f"{path} was removed"
-            elif _input(self._root, path, self._inputs[path])[1] != self._inputs[path][1]:
+            elif self.digest_now(path) != self._inputs[path][1]:
                 yield f"{path} changed"
 
-    def meet(self, code: Mapping[str, str]) -> None:
+    def digest_now(self, path: str) -> str:
+        now = _input(self._root, path, self._inputs.get(path))
+        self._inputs.setdefault(path, now)
+        return now[1]
+
+    def meet(self, code: Mapping[str, str], used: Used) -> None:
         """Take a fresh trial's version of each file that this run has not met."""
         for name, digest in code.items():
             self._code.setdefault(name, digest)
+        for place, found in used.modules.items():
+            self._modules.setdefault(place, found)
 
-    def changes_since(
-        self, code: Mapping[str, str], versions: Mapping[str, Mapping[str, str | None]]
-    ) -> Iterator[str]:
+    def changes_since(self, code: Mapping[str, str], used: Used) -> Iterator[str]:
         for name, digest in code.items():
             if name not in self._code:
                 self._code[name] = self.on_disk(name)
             if self._code[name] != digest:
                 yield f"{name} changed"
-        for site, used in versions.items():
-            for library, version in used.items():
+        for place, then in used.modules.items():
+            if place not in self._modules:
+                self._modules[place] = self._module_at(place)
+            removed = then in code and self._code[then] is None
+            if (found := self._modules[place]) != then and not removed:
+                yield f"{found or then} was added"
+        for name, digest in used.files.items():
+            if not (self._root / name).is_file() or self.inputs([name])[name] != digest:
+                yield f"{name} changed"
+        for site, libraries_used in used.versions.items():
+            for library, version in libraries_used.items():
                 if (now := self.version(site, library)) != version:
                     yield f"{library} changed from {version or 'absent'} to {now or 'absent'}"
+
+    def _module_at(self, place: str) -> str:
+        folder, module = os.path.split(os.path.normpath(self._root / place))
+        if folder not in self._finders:
+            self._finders[folder] = FileFinder(folder, *_LOADERS)
+        return self.name(module_file(self._root, self._finders[folder].find_spec(module)))
 
 
 def input_digests(root: Path, paths: Iterable[str]) -> dict[str, str]:

@@ -90,6 +90,8 @@ class Job:
     parent: str | None = None
     needs: dict[str, str] = field(default_factory=dict)
     inputs: list[str] = field(default_factory=list)
+    mentioned: dict[str, list[int]] = field(default_factory=dict)
+    """The files that its command or config names, with their sizes and times."""
     cpus: int = 1
     gpus: int | None = None
     """None where the study does not say and the code might use them."""

@@ -24,6 +24,10 @@ class Note:
     """Project files as they were when it loaded them."""
     named: dict[str, bytes] = field(default_factory=dict)
     """Programs that the command names, as they were when it started."""
+    written: set[str] = field(default_factory=set)
+    """Files that would count as code, had it not written them."""
+    modules: dict[str, str] = field(default_factory=dict)
+    """Each place where it looked for a module, such as `models/net`, to the file found, or ""."""
     read: set[str] = field(default_factory=set)
     logs: dict[str, float] = field(default_factory=dict)
     rows: Rows | None = None

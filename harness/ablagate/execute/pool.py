@@ -5,6 +5,7 @@ trial that may use a GPU is never forked from one that has loaded torch: no fork
 """
 
 import contextlib
+import functools
 import json
 import os
 import selectors
@@ -129,8 +130,14 @@ class Pool:
 
 def run_alone(job: Job) -> Ending:
     """Run a saved job to its end on a cluster's worker, with the GPUs that the cluster gave it."""
-    with contextlib.closing(Pool()) as pool:
-        pool.start(job, "" if job.gpus == 0 else None)
-        while not (endings := pool.wait(60)):
-            pass
-        return endings[0]
+    pool = _worker_pool(os.environ.get("CUDA_VISIBLE_DEVICES"))
+    pool.start(job, "" if job.gpus == 0 else None)
+    while not (endings := pool.wait(60)):
+        pass
+    return endings[0]
+
+
+@functools.cache
+def _worker_pool(_devices: str | None) -> Pool:
+    """It stays warm for the worker's next job, and its supervisors stop when the worker does."""
+    return Pool()

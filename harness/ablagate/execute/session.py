@@ -11,7 +11,6 @@ import os
 import sys
 import traceback
 import zlib
-from pathlib import Path
 from types import TracebackType
 from typing import TYPE_CHECKING, Any, NoReturn
 
@@ -43,7 +42,7 @@ class Session:
         self._holding = False
         self._finished = False
         os.register_at_fork(after_in_child=self._forked)
-        self.tracker = Tracker(Path(job.root), self._journal)
+        self.tracker = Tracker(job, self._journal)
         self.tracker.install()
 
     def observe(self, worker: str = "") -> None:
@@ -86,6 +85,7 @@ class Session:
         self.tracker.note_extensions()
         self._save(
             read=self._read,
+            modules=self.tracker.modules,
             observation=observation,
             blind=self._blind if "torch" in sys.modules else None,
             libraries=libraries.imported(),

@@ -75,7 +75,7 @@ class Shelf:
                 if tidy:
                     remove(folder.path)
         for entry in sorted(entries, key=lambda entry: entry.origin.finished):
-            reasons = list(self.recipes.snapshot.changes_since(entry.origin.code, entry.versions))
+            reasons = list(self.recipes.snapshot.changes_since(entry.origin.code, entry.used))
             reasons += conditions.changes_since(entry.conditions)
             if reasons:
                 continue

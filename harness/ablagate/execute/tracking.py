@@ -12,18 +12,21 @@ import os
 import pkgutil
 import weakref
 from collections.abc import Callable
-from importlib.machinery import EXTENSION_SUFFIXES, SourceFileLoader
+from importlib.machinery import EXTENSION_SUFFIXES, FileFinder, ModuleSpec, SourceFileLoader
 from pathlib import Path
-from types import CodeType
+from types import CodeType, ModuleType
 from typing import IO, Any
 
 from ablagate.execute.bytecode import compiled
-from ablagate.execute.job import CACHE
+from ablagate.execute.job import CACHE, Job
 from ablagate.execute.libraries import new_modules
 from ablagate.execute.notes import Journal
 
 OPENED_AS_CODE = (".py", ".yaml", ".yml", ".toml", ".ini", ".cfg", ".gin")
 """Files of the project that steer a program without being imported."""
+MAX_TEXT_BYTES = 256 << 10
+MAX_JSON_FILES = 16
+"""JSON holds settings or data, and a process that reads more files than this is reading data."""
 
 _HARNESS = Path(__file__).parents[1]
 _STANDARD = Path(os.__file__).parent
@@ -56,16 +59,31 @@ def code_name(root: Path, path: str) -> str | None:
     return path.removeprefix(f"{root}{os.sep}")
 
 
+def small_text(path: str) -> bytes | None:
+    with io.FileIO(path) as stream:
+        content = stream.read(MAX_TEXT_BYTES + 1)
+    return content if len(content) <= MAX_TEXT_BYTES and b"\0" not in content else None
+
+
+def module_file(root: Path, spec: ModuleSpec | None) -> str:
+    """What notes call the file that a finder found, or "" for none."""
+    return (spec and spec.origin and code_name(root, os.path.abspath(spec.origin))) or ""
+
+
 class Tracker:
-    def __init__(self, root: Path, journal: Journal) -> None:
-        self._root = root
+    def __init__(self, job: Job, journal: Journal) -> None:
+        self.modules: dict[str, str] = {}
+        self._root = Path(job.root)
+        self._mentioned = {os.path.join(job.root, name) for name in job.mentioned}
+        self._json_left = MAX_JSON_FILES
+        self._pid = os.getpid()
         self._journal = journal
         self._noted: set[str] = set()
         self._written: set[str] = set()
         self._writing: weakref.WeakSet[IO[Any]] = weakref.WeakSet()
 
     def install(self) -> None:
-        from_cache = SourceFileLoader.get_code
+        from_cache, find = SourceFileLoader.get_code, FileFinder.find_spec
 
         def get_code(loader: SourceFileLoader, fullname: str) -> CodeType | None:
             path = loader.get_filename(fullname)
@@ -74,6 +92,17 @@ class Tracker:
                 return from_cache(loader, fullname)
             return compiled(self._root, loader, source, path)
 
+        def find_spec(
+            finder: FileFinder, fullname: str, target: ModuleType | None = None
+        ) -> ModuleSpec | None:
+            # A file added later could shadow what was found, or answer what was not.
+            spec = find(finder, fullname, target)
+            place = os.path.abspath(os.path.join(finder.path, fullname.rpartition(".")[2]))
+            if name := code_name(self._root, place):
+                self.modules[name] = module_file(self._root, spec)
+            return spec
+
+        FileFinder.find_spec = find_spec  # type: ignore[method-assign, assignment]
         SourceFileLoader.get_code = get_code  # type: ignore[method-assign, assignment]
         builtins.open = io.open = _Opener(io.open, self._opened)
         io.open_code = _Opener(io.open_code, self._opened)  # type: ignore[assignment]
@@ -109,14 +138,26 @@ class Tracker:
         writes = stream.writable()
         if writes:
             self._writing.add(stream)
-        if isinstance(file, int) or not (text := os.fsdecode(file)).endswith(OPENED_AS_CODE):
+        if isinstance(file, int):
             return
-        path = os.path.abspath(text)
-        if writes:
-            self._written.add(path)
-        elif path not in self._noted and Path(path).is_relative_to(self._root):
-            with contextlib.suppress(FileNotFoundError):  # opened relative to another folder
-                self.note(path)
+        path = os.path.abspath(os.fsdecode(file))
+        if writes and path.endswith(".py") and path.startswith(f"{self._root}{os.sep}"):
+            return  # a module of the project is code, whoever edits it
+        if path.endswith((*OPENED_AS_CODE, ".json")) or path in self._mentioned:
+            if not writes:
+                with contextlib.suppress(FileNotFoundError):  # opened relative to another folder
+                    self._note_read(path)
+            elif path not in self._written and (name := code_name(self._root, path)):
+                self._written.add(path)
+                self._journal.write(written={name})
+
+    def _note_read(self, path: str) -> None:
+        if path in self._noted or not path.startswith(f"{self._root}{os.sep}"):
+            return
+        if path.endswith(OPENED_AS_CODE) or (path in self._mentioned and small_text(path)):
+            self.note(path)
+        elif self._json_left and os.getpid() == self._pid and small_text(path):
+            self._json_left -= self.note(path) is not None
 
 
 class _Opener:

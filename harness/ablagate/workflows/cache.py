@@ -92,7 +92,7 @@ def _spent(root: Path, entries: dict[Folder, Entry | None], recorded: set[str]) 
                 yield attempt
         elif found.identity not in recorded and (
             found.origin.finished <= decided.get(found.origin.study, "")
-            or any(today.changes_since(found.origin.code, found.versions))
+            or any(today.changes_since(found.origin.code, found.used))
         ):
             yield attempt
 
