@@ -327,7 +327,9 @@ class Unwatched:
 
 
 @pytest.mark.filterwarnings("ignore:.*nested tensors")
-@pytest.mark.parametrize("name", [name for name in SAME_CODE if issubclass(SAME_CODE[name], Sliced)])
+@pytest.mark.parametrize(
+    "name", [name for name in SAME_CODE if issubclass(SAME_CODE[name], Sliced)]
+)
 def test_observation_leaves_every_bit_alone(name):
     watched, bare = SAME_CODE[name](None), SAME_CODE[name](Unwatched)
 

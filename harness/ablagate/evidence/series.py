@@ -66,8 +66,8 @@ class Recorder:
         self._budget = _NOTE_BUDGET
         self._first_unnoted: int | None = None
 
-    def add(self, value: int, describe: Callable[[], Note] | None = None) -> None:
-        """Append a non-negative digest. `describe` is called only for the few values noted."""
+    def add(self, value: int, describe: Callable[[int], Note] | None = None) -> None:
+        """Append a non-negative digest. `describe` is given only the few that are noted."""
         changed = value != self._value
         if changed:
             self._sum()
@@ -81,12 +81,12 @@ class Recorder:
             if not changed:
                 return
             if self._budget > 0 and len(self._runs) <= _MOST_RUNS:
-                self._add_note(describe())
+                self._add_note(describe(value))
                 return
             self._first_unnoted = position
         # From here on, notes fall on positions that are the same in every series.
         if position % _spacing(position, 2) == 0 and self._budget > 0:
-            self._add_note(describe())
+            self._add_note(describe(value))
 
     def series(self) -> Series:
         exact = len(self._runs) <= _MOST_RUNS

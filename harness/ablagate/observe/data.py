@@ -3,6 +3,9 @@
 A batch from a DataLoader is training data once a backward pass follows it; a marked batch is so at
 once. What a model or a loss is then given is recorded only where it is none of the delivered
 tensors, so that an edit after the loader shows, and the same data twice does not.
+
+Only the digests are taken on the spot. The rest waits for many updates, to be done in one go:
+that is several times cheaper, and an accelerator is then seldom waited for.
 """
 
 from __future__ import annotations
@@ -16,22 +19,23 @@ from ablagate.evidence.observation import Data
 from ablagate.evidence.series import Recorder
 from ablagate.observe.digests import Digest, Opaque, digest_leaf, digest_text, leaves
 
-_QUEUED = 256
-"""Batches or updates that wait to be recorded, so that an accelerator is seldom waited for."""
+QUEUED = 256
+"""Batches or updates that wait to be recorded."""
 _PREFETCHED = 8
 """Updates that may pass between a batch's delivery and its use."""
-_MOST_PENDING = 4096
+_MOST_HELD = 4096
 _MOST_FIELDS = 8
 _MASK = 2**64 - 1
 
-_Field = tuple[str, Any, Any, Digest]
-"""Path, dtype, shape and digest."""
-_Batch = tuple[int, list[_Field]]
-"""Examples and fields."""
+_Batch = list[tuple[str | int, Any, Any, Digest]]
+"""The path, dtype, shape and digest of each field."""
+Use = tuple[Digest, bool, Any]
+"""A digest; whether of a label; and its dtype and shape, if it counts only as a field's edit."""
 
 
 class DataLog:
     def __init__(self) -> None:
+        self.tensor_type: type | None = None
         self.digest_tensor: Callable[[Any], Digest] = id
         self.fetch: Callable[[list[Digest]], list[int]] = list
         """Turns digests that lie on an accelerator into ints, with one wait."""
@@ -40,163 +44,151 @@ class DataLog:
         """Whether any training batch came from a loader or was marked."""
         self.marking = False
         self.marked = 0
-        self.used = False
         self.fresh = False
         """A batch has been delivered, and no model has been called since."""
-        self._pending: list[_Batch] = []
-        self._since_delivery = _PREFETCHED + 1
-        self._evaluated = False
+        self.evaluated = False
+        """The latest model call was not one of training."""
+        self.pending: list[_Batch] = []
+        self.recent = 0
+        """For how many more updates the data in use counts as delivered."""
+        self.uses: list[Use] = []
+        self.examples = 0
+        self.used = False
+        self._total = 0
         self._known: set[int] = set()
         self._known_before: set[int] = set()
         self._kinds: set[tuple[str, int]] = set()
-        self._inputs: list[Digest] = []
-        self._labels: list[Digest] = []
-        self._inputs_seen: set[int] = set()
-        self._pass_examples = self._examples = self._total = 0
         self._batches_due: list[_Batch] = []
-        self._updates_due: list[tuple[list[Digest], list[Digest]]] = []
-        self._fields: dict[str, int] = {}
+        self._updates_due: list[tuple[int, list[Use]]] = []
+        self._fields: dict[str | int, int] = {}
         self._series = {name: Recorder() for name in ("batches", "inputs", "labels", "sizes")}
 
-    @property
-    def loaded(self) -> bool:
-        """Whether the data in use was delivered lately, and not, say, loaded once and sliced."""
-        return self._since_delivery <= _PREFETCHED or bool(self._pending)
-
-    def deliver(self, batch: object, *, marked: bool) -> None:
-        self.settle()
-        fields, examples = [], 0
+    def deliver(self, batch: Any, *, marked: bool) -> None:
+        if self.evaluated:
+            self.settle()
+        fields: _Batch = []
         try:
-            for path, leaf in leaves(batch):
-                shape = getattr(leaf, "shape", (len(leaf),) if type(leaf) is list else ())
-                digest = digest_leaf(leaf, self.digest_tensor)
-                fields.append((path, getattr(leaf, "dtype", None), shape, digest))
-                examples = examples or (shape[0] if shape else 0)
+            for index, part in enumerate(batch if type(batch) in (list, tuple) else (None,)):
+                if type(part) is not self.tensor_type:
+                    fields = self._read(batch)
+                    break
+                fields.append((index, part.dtype, part.shape, self.digest_tensor(part)))
         except (Opaque, RuntimeError, TypeError, ValueError) as error:
-            self.opaque = str(error) if isinstance(error, Opaque) else "an unreadable tensor"
+            self.opaque = str(error) if isinstance(error, Opaque) else "an irregular array"
         self.fresh = True
-        self._pending.append((examples or 1, fields))
-        self._know(fields)
+        self.pending.append(fields)
         self.marked += marked
-        if marked or len(self._pending) > _MOST_PENDING:
+        if marked or len(self.pending) > _MOST_HELD:
             self.commit()
-
-    def model_called(self, *, training: bool) -> None:
-        self._evaluated = not training
-        self.fresh = False
 
     def settle(self) -> bool:
         """Forget the pending batches if a model was only evaluated on them, and say if so."""
-        evaluated, self._evaluated = self._evaluated, False
+        evaluated, self.evaluated = self.evaluated, False
         if evaluated:
-            self._pending.clear()
+            self.pending.clear()
         return evaluated
 
     def commit(self) -> None:
         """Take the pending batches as training data."""
-        if self._pending:
-            self.delivers = True
-            self._since_delivery = 0
-            self._examples += sum(examples for examples, _ in self._pending)
-            self._batches_due += self._pending
-            self._pending.clear()
-            if len(self._batches_due) >= _QUEUED:
-                self._record()
-
-    def resembles_batch(self, tensor: Any) -> bool:
-        """Whether `tensor` could be a part of a recent batch, edited."""
-        return (_dtype_name(tensor.dtype), tensor.numel()) in self._kinds
-
-    def use(self, tensor: Any, *, label: bool) -> None:
-        digest = self.digest_tensor(tensor)
-        self.used = True
-        if not (label or self._pass_examples):
-            self._pass_examples = tensor.shape[0] if tensor.ndim else 1
-        used = self._labels if label else self._inputs
-        if type(digest) is int and (
-            digest in self._known or digest in self._known_before or digest in self._inputs_seen
-        ):
-            return
-        if type(digest) is int:
-            self._inputs_seen.add(digest)
-        used.append(digest)
-        if len(used) > _MOST_PENDING:
-            used[:] = [_combine(self.fetch(used))]
-            self._inputs_seen.clear()
-
-    def backward(self) -> None:
-        self.commit()
-        if not self.loaded:
-            self._examples += self._pass_examples
-        self._pass_examples = 0
-        self._evaluated = False
+        self.delivers, self.recent = True, _PREFETCHED
+        for fields in self.pending:
+            for field in fields:
+                if field[2]:
+                    self.examples += field[2][0]
+                    break
+            else:
+                self.examples += 1
+        self._batches_due += self.pending
+        self.pending.clear()
+        if len(self._batches_due) > _MOST_HELD:
+            self.record()
 
     def update(self) -> None:
-        examples = self._examples
-        self._series["sizes"].add(examples, lambda: {"examples": f"{examples:,}"})
-        self._total += examples
-        self._since_delivery += 1
-        self._examples = 0
-        self._updates_due.append((self._inputs, self._labels))
-        self._inputs, self._labels = [], []
-        self._inputs_seen.clear()
-        if len(self._updates_due) >= _QUEUED:
-            self._record()
+        self._updates_due.append((self.examples, self.uses))
+        self.examples, self.uses = 0, []
+        self.recent -= 1
 
-    def data(self) -> Data:
-        self._record()
-        series = {name: recorder.series() for name, recorder in self._series.items()}
-        fields = {name: f"{digest >> 32:08x}" for name, digest in self._fields.items()}
-        examples = self._total if series["sizes"].length else self._examples
-        return Data(fields=fields, examples=examples, **series)
+    def trim(self) -> None:
+        """Keep memory small, however many calls come before the next update."""
+        if len(self.uses) > _MOST_HELD:
+            self.record()
+            digests = self._used(self.uses, iter(self.fetch([use[0] for use in self.uses])))
+            self.uses = [(digests[0], False, None), (digests[1], True, None)]
 
-    def _know(self, fields: list[_Field]) -> None:
-        """Remember recent tensors. A trainer may fetch many batches before it uses the first."""
-        if len(self._known) > _MOST_PENDING:
-            self._known_before, self._known = self._known, set()
-        if len(self._kinds) > _MOST_PENDING:
-            self._kinds.clear()
-        for _, dtype, shape, digest in fields:
-            if type(digest) is int:
-                self._known.add(digest)
-            self._kinds.add(_kind(dtype, shape))
-
-    def _record(self) -> None:
-        due = [field[3] for _, fields in self._batches_due for field in fields]
-        due += [digest for used in self._updates_due for part in used for digest in part]
+    def record(self) -> None:
+        due = [field[3] for fields in self._batches_due for field in fields]
+        due += [use[0] for _, uses in self._updates_due for use in uses]
         digests = iter(self.fetch(due))
-        for _, fields in self._batches_due:
-            parts = []
-            for path, dtype, shape, _ in fields:
-                part = next(digests) ^ _digest_layout(dtype, shape)
-                parts.append(part)
-                if path in self._fields or len(self._fields) < _MOST_FIELDS:
-                    self._fields[path] = _combine([self._fields.get(path, 0), part])
-            self._series["batches"].add(_combine(parts))
-        for used in self._updates_due:
-            for name, given in zip(("inputs", "labels"), used, strict=True):
-                self._series[name].add(_combine([next(digests) for _ in given]))
+        if len(self._known) > _MOST_HELD:
+            self._known_before, self._known = self._known, set()
+        batches, inputs, labels, sizes = self._series.values()
+        for fields in self._batches_due:
+            batches.add(self._delivered(fields, digests))
+        for examples, uses in self._updates_due:
+            given = self._used(uses, digests)
+            inputs.add(given[0])
+            labels.add(given[1])
+            sizes.add(examples, _describe_size)
+            self._total += examples
         self._batches_due.clear()
         self._updates_due.clear()
 
+    def data(self) -> Data:
+        self.record()
+        series = {name: recorder.series() for name, recorder in self._series.items()}
+        fields = {str(name): f"{digest >> 32:08x}" for name, digest in self._fields.items()}
+        examples = self._total if series["sizes"].length else self.examples
+        return Data(fields=fields, examples=examples, **series)
 
-def _combine(digests: list[int]) -> int:
-    combined = 0
-    for digest in digests:
-        combined = (combined * 0x9E3779B97F4A7C15 + digest) & _MASK
-    return combined
+    def _read(self, batch: object) -> _Batch:
+        return [
+            (
+                path,
+                getattr(leaf, "dtype", None),
+                getattr(leaf, "shape", (len(leaf),) if type(leaf) is list else ()),
+                digest_leaf(leaf, self.digest_tensor),
+            )
+            for path, leaf in leaves(batch)
+        ]
+
+    def _delivered(self, fields: _Batch, digests: Any) -> int:
+        combined = 0
+        for path, dtype, shape, _ in fields:
+            digest = next(digests)
+            kind, layout = _layout(dtype, shape)
+            self._known.add(digest)
+            if len(self._kinds) < 16 * _MOST_HELD:
+                self._kinds.add(kind)
+            digest ^= layout
+            combined = _chain(combined, digest)
+            if path in self._fields or len(self._fields) < _MOST_FIELDS:
+                self._fields[path] = _chain(self._fields.get(path, 0), digest)
+        return combined
+
+    def _used(self, uses: list[Use], digests: Any) -> list[int]:
+        """The digests of the inputs and of the labels that were not delivered, each once."""
+        combined, seen = [0, 0], set()
+        for _, label, layout in uses:
+            self.used = True
+            digest = next(digests)
+            if digest in self._known or digest in seen or digest in self._known_before:
+                continue
+            if layout is None or _layout(*layout)[0] in self._kinds:
+                seen.add(digest)
+                combined[label] = _chain(combined[label], digest)
+        return combined
 
 
-@lru_cache(maxsize=64)
-def _dtype_name(dtype: object) -> str:
-    return str(dtype).removeprefix("torch.")
+def _chain(before: int, digest: int) -> int:
+    return (before * 0x9E3779B97F4A7C15 + digest) & _MASK
+
+
+def _describe_size(examples: int) -> dict[str, str]:
+    return {"examples": f"{examples:,}"}
 
 
 @lru_cache(maxsize=1024)
-def _kind(dtype: object, shape: tuple[int, ...]) -> tuple[str, int]:
-    return _dtype_name(dtype), math.prod(shape)
-
-
-@lru_cache(maxsize=1024)
-def _digest_layout(dtype: object, shape: tuple[int, ...]) -> int:
-    return digest_text(f"{_dtype_name(dtype)} {tuple(shape)}")
+def _layout(dtype: object, shape: tuple[int, ...]) -> tuple[tuple[str, int], int]:
+    """What a reshaped edit of such a field would keep, and a digest of its dtype and shape."""
+    name = str(dtype).removeprefix("torch.")
+    return (name, math.prod(shape)), digest_text(f"{name} {tuple(shape)}")

@@ -7,9 +7,11 @@ Only torch can be watched. Where it shows no training, the trial's own source de
 from __future__ import annotations
 
 import ast
+import contextlib
+import itertools
+import os
 import sys
-import sysconfig
-from collections.abc import Iterator, Set
+from collections.abc import Iterator
 from pathlib import Path
 
 _FRAMEWORKS = frozenset(
@@ -27,32 +29,52 @@ _MATRIX_NAMES = frozenset(
 )
 
 
-def other_framework(modules_before: Set[str]) -> str | None:
-    """Why a trial that used torch may also have trained without it."""
-    for path, node in _source(modules_before):
-        for name in _imports(node):
-            if name.partition(".")[0] in _FRAMEWORKS and not _harmless(name):
-                return f"{path.name} uses {name.partition('.')[0]}, which cannot be observed"
-        if isinstance(node, ast.Attribute) and node.attr in ("spawn", "start_processes"):
-            return f"{path.name} starts processes that were not observed"
-    return None
+class OwnSource:
+    """The project's code that runs from now on."""
 
+    def __init__(self) -> None:
+        self._last_before = next(reversed(sys.modules))
+        self._main_is_to_come = not hasattr(sys.modules["__main__"], "__file__")
 
-def other_computation(modules_before: Set[str]) -> str | None:
-    """Why a trial that did nothing with torch may still have run a model."""
-    for path, node in _source(modules_before):
-        name = node.attr if isinstance(node, ast.Attribute) else None
-        imported = list(_imports(node))
-        words = {name, *(word for module in imported for word in module.split("."))}
-        if isinstance(node, ast.MatMult) or words & _MATRIX_NAMES:
-            return f"{path.name} does matrix work outside torch, which cannot be observed"
-        if words & _OTHER_PROCESSES or name in ("system", "popen", "fork", "spawn"):
-            return f"{path.name} may run other programs, which cannot be observed"
-        for module in imported:
-            top = module.partition(".")[0]
-            if not _harmless(module) and _installed(top):
-                return f"{path.name} uses {top}, which cannot be observed"
-    return None
+    def other_framework(self) -> str | None:
+        """Why a trial that used torch may also have trained without it."""
+        for file, node in self._nodes():
+            for name in _imports(node):
+                if name.partition(".")[0] in _FRAMEWORKS and not _harmless(name):
+                    return f"{file} uses {name.partition('.')[0]}, which cannot be observed"
+            if isinstance(node, ast.Attribute) and node.attr in ("spawn", "start_processes"):
+                return f"{file} starts processes that were not observed"
+        return None
+
+    def other_computation(self) -> str | None:
+        """Why a trial that did nothing with torch may still have run a model."""
+        for file, node in self._nodes():
+            name = node.attr if isinstance(node, ast.Attribute) else None
+            imported = list(_imports(node))
+            words = {name, *(word for module in imported for word in module.split("."))}
+            if isinstance(node, ast.MatMult) or words & _MATRIX_NAMES:
+                return f"{file} does matrix work outside torch, which cannot be observed"
+            if words & _OTHER_PROCESSES or name in ("system", "popen", "fork", "spawn"):
+                return f"{file} may run other programs, which cannot be observed"
+            for module in imported:
+                top = module.partition(".")[0]
+                if not _harmless(module) and _installed(top):
+                    return f"{file} uses {top}, which cannot be observed"
+        return None
+
+    def _nodes(self) -> Iterator[tuple[str, ast.AST]]:
+        names = list(itertools.takewhile(self._last_before.__ne__, reversed(sys.modules)))
+        modules = [sys.modules.get(name) for name in names + ["__main__"] * self._main_is_to_come]
+        loaders = (getattr(module, "__dict__", {}).get("__loader__") for module in modules)
+        paths = {getattr(loader, "path", None) for loader in loaders}
+        for path in sorted(path for path in paths if isinstance(path, str) and _is_own(path)):
+            with contextlib.suppress(OSError, SyntaxError):
+                tree = ast.parse(Path(path).read_bytes())
+                yield from ((Path(path).name, node) for node in ast.walk(tree))
+        if self._main_is_to_come and sys.argv[0] == "-c":
+            with contextlib.suppress(SyntaxError):
+                tree = ast.parse(sys.orig_argv[-len(sys.argv)])
+                yield from (("the command", node) for node in ast.walk(tree))
 
 
 def _harmless(name: str) -> bool:
@@ -63,7 +85,7 @@ def _harmless(name: str) -> bool:
 def _installed(top: str) -> bool:
     """Whether the trial imported `top`, and it is neither Python's nor the project's."""
     file = getattr(sys.modules.get(top), "__file__", None)
-    return top not in sys.stdlib_module_names and file is not None and not _is_own(Path(file))
+    return top not in sys.stdlib_module_names and file is not None and not _is_own(file)
 
 
 def _imports(node: ast.AST) -> Iterator[str]:
@@ -73,26 +95,6 @@ def _imports(node: ast.AST) -> Iterator[str]:
         yield from (f"{node.module}.{alias.name}" for alias in node.names)
 
 
-def _is_own(path: Path) -> bool:
-    return (
-        path.suffix == ".py"
-        and not {"site-packages", "dist-packages"}.intersection(path.parts)
-        and not path.is_relative_to(sysconfig.get_path("stdlib"))
-        and not path.is_relative_to(Path(__file__).parents[1])
-    )
-
-
-def _source(modules_before: Set[str]) -> Iterator[tuple[Path, ast.AST]]:
-    """Every node of the project files that were imported or run since observation began."""
-    files = {
-        vars(module).get("__file__")
-        for name, module in list(sys.modules.items())
-        if name not in modules_before and hasattr(module, "__dict__")
-    }
-    for path in sorted(Path(file) for file in files if isinstance(file, str)):
-        if _is_own(path):
-            try:
-                tree = ast.parse(path.read_bytes())
-            except (OSError, SyntaxError):
-                continue
-            yield from ((path, node) for node in ast.walk(tree))
+def _is_own(path: str) -> bool:
+    libraries = (f"{Path(os.__file__).parent}/", f"{Path(__file__).parents[1]}/")
+    return "-packages/" not in path and not path.startswith(libraries) and not path.endswith(".so")

@@ -5,7 +5,6 @@ from __future__ import annotations
 import importlib
 import os
 import random
-import sys
 import time
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
@@ -14,6 +13,7 @@ from typing import TYPE_CHECKING, TypeVar
 from ablagate.evidence.observation import MEASURED_CHECKS, TRAINING_CHECKS, Observation, Process
 from ablagate.observe import preflight as limits
 from ablagate.observe.data import DataLog
+from ablagate.observe.foreign import OwnSource
 from ablagate.observe.patches import Patches
 from ablagate.observe.preflight import PreflightOver
 
@@ -29,14 +29,13 @@ PRELOAD = (
     "torch",
     "torch._dynamo",  # Otherwise imported by the first optimizer, which takes over a second.
     "torch.profiler._cupti_monitor",
-    "ablagate.observe.foreign",
     "ablagate.observe.pytorch.hooks",
 )
 
 
 def warm_up() -> None:
     """Do once, before forking, what every trial with torch would repeat."""
-    importlib.import_module("ablagate.observe.pytorch.tracer").kernels()
+    importlib.import_module("ablagate.observe.pytorch.tracer").tracer()
 
 
 class Observer:
@@ -49,15 +48,13 @@ class Observer:
         self._patches = Patches()
         self._data = DataLog()
         self._watch: Watch | None = None
-        self._modules_before: set[str] = set()
+        self._source = OwnSource()
         self._started = 0
 
     def start(self) -> None:
         """Seed Python, NumPy and torch, and begin to watch."""
         self._started = time.time_ns()
-        self._modules_before = set(sys.modules)
-        if not getattr(sys.modules["__main__"], "__file__", None):
-            self._modules_before.remove("__main__")  # A command's script has yet to start.
+        self._source = OwnSource()
         random.seed(self._seed)
         self._patches.on_import("numpy.random", lambda module: module.seed(self._seed % 2**32))
         self._patches.on_import("torch", self._watch_torch)
@@ -98,7 +95,7 @@ class Observer:
             unseen=unseen,
             data=data,
         )
-        flops = self._watch.flops if self._watch else 0
+        flops = self._watch.work.total if self._watch else 0
         return Observation(
             parameters=None if "parameters" in unseen else process.weights.total,
             updates=None if "updates" in unseen else process.updates,
@@ -114,12 +111,10 @@ class Observer:
     def _unseen_outside_torch(self, process: Process) -> dict[str, str]:
         if process.updates:
             return {}
-        from ablagate.observe import foreign
-
         if process.active:
-            why = foreign.other_framework(self._modules_before)
+            why = self._source.other_framework()
             return dict.fromkeys((*TRAINING_CHECKS, "parameters", "flops"), why) if why else {}
-        why = foreign.other_computation(self._modules_before)
+        why = self._source.other_computation()
         if why is None and self._data.marked:
             why = "it trains outside torch, which cannot be observed"
         return dict.fromkeys(MEASURED_CHECKS, why) if why else {}
@@ -127,7 +122,9 @@ class Observer:
     def _watch_torch(self, torch: ModuleType) -> None:
         from ablagate.observe.pytorch import hooks, watch
 
-        torch.manual_seed(self._seed)
+        # Seeding every kind of accelerator takes milliseconds, even where none is built in.
+        seeded = torch if torch.accelerator.current_accelerator() else torch.default_generator
+        seeded.manual_seed(self._seed)
         stop = self._stop if self._preflight else None
         self._watch = watch.Watch(self._data, trace_all=self._trace_all, stop=stop)
         hooks.install(self._watch, self._patches)

@@ -6,7 +6,9 @@ do not count: a dropout layer renumbers a `Sequential`, and a moved norm is a me
 
 from __future__ import annotations
 
+import itertools
 from collections import Counter
+from collections.abc import Iterable
 from functools import lru_cache
 from typing import Any
 
@@ -17,8 +19,13 @@ from ablagate.evidence.series import Note, Recorder, Series
 from ablagate.observe.digests import digest_text
 from ablagate.observe.pytorch.tensors import tensors_in
 
-Call = tuple[type, Any, bool, Any]
-"""Class, input shape or shapes, train mode, and the dtype computed in or the autocast in force."""
+Formats = frozenset[tuple[str, torch.dtype]]
+"""The devices and dtypes of some weights."""
+Call = tuple[type, Any, bool, str | bool] | Formats
+"""A call's class, input shapes, train mode and autocast; or the formats of the calls to come."""
+
+_Switches = tuple[int, str, str]
+"""Threads, and how float32 matrices are multiplied on a GPU and on the CPU."""
 
 _MOST_KINDS = 12
 _LONGEST_LIST = 1 << 14
@@ -29,6 +36,10 @@ def shapes(args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, ...]:
     """The shapes of a call's tensors, in an order that passing one by name does not change."""
     found = tensors_in((args, kwargs))
     return tuple(sorted("nested" if one.is_nested else _shape_text(one.shape) for one in found))
+
+
+def formats_of(weights: Iterable[torch.Tensor]) -> Formats:
+    return frozenset(("cpu" if one.is_cpu else one.device.type, one.dtype) for one in weights)
 
 
 def autocast() -> str:
@@ -44,16 +55,20 @@ class _Tally:
         self.digest = self.count = 0
         self.kinds: Counter[str] = Counter()
         self.autocasts: set[str] = set()
+        self.formats: Formats = frozenset()
 
     def add(self, calls: list[Call]) -> None:
         for call, count in Counter(calls).items():
+            if isinstance(call, frozenset):
+                self.formats |= call
+                continue
             digest, kind = _describe(call[0], call[1], call[2])
             self.digest = (self.digest + digest * count) & _MASK
             self.count += count
             if kind in self.kinds or len(self.kinds) < _MOST_KINDS:
                 self.kinds[kind] += count
             if call[3]:
-                self.autocasts.add(call[3])
+                self.autocasts.add(str(call[3]))
 
     def merge(self, other: _Tally) -> None:
         self.digest = (self.digest + other.digest) & _MASK
@@ -62,8 +77,9 @@ class _Tally:
             if kind in self.kinds or len(self.kinds) < _MOST_KINDS:
                 self.kinds[kind] += count
         self.autocasts |= other.autocasts
+        self.formats |= other.formats
 
-    def note(self) -> dict[str, str]:
+    def note(self, _: int = 0) -> dict[str, str]:
         kinds = {kind: f"{count:,}" for kind, count in self.kinds.items()}
         if len(kinds) == _MOST_KINDS:
             kinds["..."] = "more"
@@ -75,45 +91,47 @@ class CallLog:
         self.compiled = False
         self.in_update: list[Call] = []
         self.in_validation: list[Call] = []
-        self.formats: set[tuple[str, torch.dtype]] = set()
-        """The devices and dtypes of the weights and inputs of this update's top-level calls."""
-        self.validation_formats: set[tuple[str, torch.dtype]] = set()
         self._overflow: _Tally | None = None
         self._previous: list[Call] | None = None
-        self._tally = _Tally()
+        self._switches = _switches()
+        self._latest = (_Tally(), self._switches)
+        self._due: list[tuple[_Tally, _Switches]] = []
         self._evaluation = _Tally()
         self._count = 0
         self._training = Recorder()
         self._precision = Recorder()
-        self._setting: tuple[Any, ...] = ()
-        self._setting_digest = 0
 
     def trim(self) -> None:
         """Keep memory small, however many calls come before the next update."""
         if len(self.in_update) > _LONGEST_LIST:
-            self._overflow = self._overflow or _Tally()
-            self._overflow.add(self.in_update)
+            self._overflow = self._take()
             self.in_update.clear()
         if len(self.in_validation) > _LONGEST_LIST:
             self._evaluation.add(self.in_validation)
             self.in_validation.clear()
 
-    def update(self) -> None:
-        if self._overflow or self.in_update != self._previous:
+    def update(self, sampled: bool) -> None:
+        if sampled:
+            self._switches = _switches()
+        if sampled or self.in_update != self._previous or self._overflow:
             self._previous = None if self._overflow else self.in_update.copy()
-            self._tally = self._take()
+            self._latest = (self._take(), self._switches)
         self.in_update.clear()
-        self._count += self._tally.count
-        self._training.add(self._tally.digest, self._tally.note)
-        setting = (self.formats, self._tally.autocasts, _switches())
-        if setting != self._setting:
-            self._setting = (self.formats.copy(), *setting[1:])
-            self._setting_digest = digest_text(repr(self._describe_setting()))
-        self._precision.add(self._setting_digest, self._describe_setting)
-        self.formats.clear()
+        self._due.append(self._latest)
+
+    def record(self) -> None:
+        for (tally, switches), same in itertools.groupby(self._due):
+            precision = _precision(tally, switches)
+            digest = digest_text(repr(precision))
+            for _ in same:
+                self._count += tally.count
+                self._training.add(tally.digest, tally.note)
+                self._precision.add(digest, lambda _: precision)  # noqa: B023
+        self._due.clear()
 
     def finish(self) -> tuple[Calls, Series, Note]:
         """The calls, the precision at each update, and the precision of evaluation."""
+        self.record()
         evaluation = self._evaluation
         evaluation.add(self.in_validation)
         evaluation.merge(self._take())
@@ -125,8 +143,7 @@ class CallLog:
             evaluation_kinds=evaluation.note(),
             compiled=self.compiled,
         )
-        formats = self.formats | self.validation_formats
-        precision = _precision(formats, evaluation.autocasts, _switches()) if formats else {}
+        precision = _precision(evaluation, _switches()) if evaluation.formats else {}
         return calls, self._precision.series(), precision
 
     def _take(self) -> _Tally:
@@ -134,32 +151,21 @@ class CallLog:
         tally.add(self.in_update)
         return tally
 
-    def _describe_setting(self) -> Note:
-        return _precision(*self._setting)
+
+def _switches() -> _Switches:
+    products = torch._C._get_fp32_precision_getter
+    return torch.get_num_threads(), products("cuda", "matmul"), products("mkldnn", "matmul")
 
 
-_MATMUL_PRECISION = torch._C._get_fp32_precision_getter
-
-
-def _switches() -> tuple[int, str, str]:
-    return (
-        torch.get_num_threads(),
-        _MATMUL_PRECISION("cuda", "matmul"),
-        _MATMUL_PRECISION("mkldnn", "matmul"),
-    )
-
-
-def _precision(
-    formats: set[tuple[str, torch.dtype]], autocasts: set[str], switches: tuple[int, str, str]
-) -> Note:
+def _precision(tally: _Tally, switches: _Switches) -> Note:
     threads, *products = switches
-    reduced = sorted({kind for kind in products if kind not in ("none", "ieee")})
+    dtypes = {str(dtype).removeprefix("torch.") for _, dtype in tally.formats}
     return {
-        "device": " and ".join(sorted({device for device, _ in formats})),
-        "dtype": " and ".join(sorted({str(dtype).removeprefix("torch.") for _, dtype in formats})),
-        "autocast": " and ".join(sorted(autocasts)) or "off",
+        "device": " and ".join(sorted({device for device, _ in tally.formats})),
+        "dtype": " and ".join(sorted(dtypes)),
+        "autocast": " and ".join(sorted(tally.autocasts)) or "off",
         "threads": str(threads),
-        "float32 products": " and ".join(reduced) or "exact",
+        "float32 products": " and ".join(sorted({*products} - {"none", "ieee"})) or "exact",
     }
 
 

@@ -108,11 +108,11 @@ def _report(watch: Watch, uses: list[tuple[torch.Tensor, int]]) -> None:
         return
     watch.calls.compiled = True
     watch.weights.adopt_tensors(tensor for tensor, _ in uses)
+    watch.sink.append(calls.formats_of(tensor for tensor, _ in uses))
     owners = {}
     for tensor, count in uses:
         if (owner := watch.weights.owner(tensor)) is not None:
             owners[id(owner)] = (owner, count)
-            watch.formats.add(("cpu" if tensor.is_cpu else tensor.device.type, tensor.dtype))
     autocast = torch._C._is_any_autocast_enabled() and calls.autocast()
     for key, (owner, count) in owners.items():
         if key not in watch.entered_eagerly:

@@ -111,6 +111,7 @@ def _module_lives(watch: Watch, patches: Patches) -> None:
     _after(patches, nn.Module, "__init__", made)
     _after(patches, nn.Module, "__setstate__", copied)
     _after(patches, nn.Module, "load_state_dict", loaded)
+    _after(patches, nn.Module, "_apply", lambda *_, **__: watch.models_changed())
     patches.enter_context(modules.register_module_parameter_registration_hook(watch.models_changed))
     patches.enter_context(modules.register_module_module_registration_hook(watch.models_changed))
 
@@ -120,21 +121,19 @@ def _backward(watch: Watch, patches: Patches) -> None:
         @uncompiled
         @functools.wraps(backward)
         def backward_and_watch(*args: Any, **kwargs: Any) -> None:
+            if watch.sink is None:
+                return backward(*args, **kwargs)
             watch.begin_backward()
             try:
-                backward(*args, **kwargs)
+                return backward(*args, **kwargs)
             finally:
                 watch.end_backward()
 
         return backward_and_watch
 
-    def differentiated(*_: object, **__: object) -> None:
-        watch.inner_gradients = True
-
     # The method too, so that the watch for labels is off the stack before it dispatches.
     patches.replace(Tensor, "backward", watched(Tensor.backward))
     patches.replace(torch.autograd, "backward", watched(torch.autograd.backward))
-    _after(patches, torch.autograd, "_engine_run_backward", differentiated)
 
 
 def _steps(watch: Watch, patches: Patches) -> None:

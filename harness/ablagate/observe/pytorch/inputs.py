@@ -6,101 +6,112 @@ delivered, only the first call on each is read, because later inputs may depend 
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from typing import Any
+from weakref import WeakSet
+
 import torch
 from torch import Tensor
 
 from ablagate.observe.data import DataLog
-from ablagate.observe.pytorch.labels import LabelWatch, Outputs
-from ablagate.observe.pytorch.tensors import tensors_in
+from ablagate.observe.pytorch.tensors import digest, tensors_in
 
 _MOST_CALLS_UNTRAINED = 64
 """Calls are read up to this many in a trial that gives no sign of training."""
+_has_storage = torch._C._has_storage
 
 
 class InputLog:
     def __init__(self, data: DataLog) -> None:
-        self._outputs = Outputs()
-        self.labels = LabelWatch(self._target, self._outputs)
         self.expects_training = False
+        self.examples = 0
+        """The length of the batch in training."""
+        self.feeds_back = False
+        """Whether a model's output has ever come back as a constant."""
+        self.idle = False
         self._data = data
-        self._without_gradient: list[Tensor] | None = None
+        self._outputs: WeakSet[torch.UntypedStorage] = WeakSet()
+        self._has_outputs = False
+        self._without_gradient: Sequence[Tensor] | None = None
         """The inputs of the latest call without gradients on this batch."""
-        self._opening: list[Tensor] | None = None
+        self._opening: Sequence[Tensor] | None = None
         """The inputs of the first call since a batch was delivered."""
         self._taught = False
         """Whether a model has also run without gradients on the batch in training."""
         self._calls = 0
-        self._examples = 0
 
-    def call(self, tensors: list[Tensor], *, gradient: bool) -> None:
+    def call(self, tensors: Sequence[Tensor], gradient: bool) -> None:
         data = self._data
         if data.fresh:
-            self._opening, self._without_gradient = tensors, None
+            data.fresh, self._opening, self._without_gradient = False, tensors, None
         if not gradient:
-            self._without_gradient = tensors
-            self._taught = self._calls > 0
+            self._without_gradient, self._taught = tensors, self._calls > 0
             return
         self._calls += 1
-        self.labels.candidate = None
-        if self._idle:
-            return
+        first = self._calls == 1
+        if not first:
+            self.idle = not self.expects_training and self._calls > _MOST_CALLS_UNTRAINED
+            if self.idle:
+                return
+            data.trim()
+        elif tensors and tensors[0].ndim:
+            self.examples = tensors[0].size(0)
         if before := self._without_gradient:
             self._taught |= any(one is other for one in tensors for other in before)
-        first = self._calls == 1
-        if first:
-            batched = tensors and tensors[0].ndim and not tensors[0].is_nested
-            self._examples = tensors[0].shape[0] if batched else 0
-        if data.loaded:
-            opening, self._opening = self._opening or (tensors if first else []), None
-            for index, tensor in enumerate(opening):
-                if (index == 0 or data.resembles_batch(tensor)) and self._is_data(tensor, True):
-                    data.use(tensor, label=False)
+        if data.pending or data.recent > 0:
+            opening, self._opening = self._opening or (tensors if first else ()), None
+            for tensor in opening:
+                self._use(tensor, False, first=True, edit=tensor is not opening[0])
             return
-        own = [tensor for tensor in tensors if self._is_data(tensor, first)]
-        if first and not own:
+        uses = len(data.uses)
+        for tensor in tensors:
+            self._use(tensor, False, first, False)
+        if before and first and len(data.uses) == uses:
             # A head on a frozen backbone: the data is what the backbone was given.
-            own = [tensor for tensor in before or () if self._is_data(tensor, True)]
-        for tensor in own:
-            data.use(tensor, label=False)
+            for tensor in before:
+                self._use(tensor, False, True, False)
+
+    def target(self, tensor: Tensor) -> None:
+        """A loss was given `tensor`. After a call without gradients, it may be a teacher's."""
+        if self._data.pending or self._data.recent > 0:
+            if self._without_gradient is None:
+                self._use(tensor, True, False, True)
+        elif not (self._taught and tensor.is_floating_point()):
+            self._use(tensor, True, False, False)
+
+    def produced(self, result: object) -> None:
+        """Remember tensors that came from a model, with their views, for as long as they live."""
+        for tensor in tensors_in(result):
+            if _has_storage(tensor):
+                self._outputs.add(tensor.untyped_storage())
+                self._has_outputs = True
+
+    def is_produced(self, tensor: Tensor) -> bool:
+        found = _has_storage(tensor) and tensor.untyped_storage() in self._outputs
+        self.feeds_back |= found
+        return found
 
     def evaluation_ended(self) -> None:
         self._opening = self._without_gradient = None
 
-    @property
-    def _idle(self) -> bool:
-        return not self.expects_training and self._calls > _MOST_CALLS_UNTRAINED
-
-    def returned(self, result: object, *, gradient: bool) -> None:
-        if self._idle:
-            return
-        for tensor in tensors_in(result):
-            self._outputs.add(tensor)
-        if gradient:
-            self.labels.listen(self._examples)
-
     def backward(self) -> None:
-        if self.labels.candidate is not None:
-            candidate, self.labels.candidate = self.labels.candidate, None
-            self._target(candidate)
-        self._calls = 0
-        self._taught = False
-        self._opening = self._without_gradient = None
-        self._data.backward()
-
-    def _target(self, tensor: Tensor) -> None:
         data = self._data
-        # After a call without gradients, a target may be a teacher's, however it was reshaped.
-        if data.loaded:
-            if self._without_gradient is not None or not data.resembles_batch(tensor):
-                return
-        elif self._taught and tensor.is_floating_point():
-            return
-        if self._is_data(tensor, False):
-            data.use(tensor, label=True)
+        if data.pending:
+            data.commit()
+        elif data.recent <= 0:
+            data.examples += self.examples
+        if self._has_outputs:
+            self._has_outputs = len(self._outputs) > 0
+        self.expects_training = True
+        self._calls = self.examples = 0
+        self._taught = self.idle = data.evaluated = False
+        self._opening = self._without_gradient = None
 
-    def _is_data(self, tensor: Tensor, first: bool) -> bool:
+    def _use(self, tensor: Tensor, label: bool, first: bool, edit: bool) -> None:
+        """With `edit`, the tensor counts only if it could be a delivered one, altered."""
         if tensor.requires_grad and not (first and tensor.is_leaf):
-            return False
-        if isinstance(tensor, torch.nn.Parameter):
-            return False
-        return tensor not in self._outputs
+            return
+        if type(tensor) is torch.nn.Parameter or (self._has_outputs and self.is_produced(tensor)):
+            return
+        layout: Any = (tensor.dtype, (tensor.numel(),)) if edit else None
+        self._data.uses.append((digest(tensor), label, layout))

@@ -1,9 +1,15 @@
-"""The class and settings of the optimizers at every update."""
+"""The class and settings of the optimizers at every update.
+
+A step only checks whether the settings have changed, and copies them if so. They are put into
+words later, many updates at a time.
+"""
 
 from __future__ import annotations
 
+import itertools
+import weakref
+from dataclasses import dataclass, field
 from typing import Any
-from weakref import WeakKeyDictionary
 
 import torch
 from torch.optim import Optimizer
@@ -11,125 +17,141 @@ from torch.optim.lr_scheduler import ReduceLROnPlateau
 
 from ablagate.evidence.series import Note, Recorder, Series
 from ablagate.observe.digests import digest_text
+from ablagate.observe.pytorch.tensors import size
 
 _IMMUTABLE = (float, int, bool, str, type(None))
-_PLATEAU = ("mode", "factor", "patience", "threshold", "threshold_mode", "cooldown", "eps")
+_PLATEAU = (
+    *("mode", "factor", "patience", "threshold", "threshold_mode"),
+    *("cooldown", "eps", "min_lrs"),
+)
 _MASK = 2**64 - 1
 _MOST_GROUPS = 8
 """In a note. The digest covers every group."""
 
+_Groups = list[dict[str, Any]]
 
-class _Settings:
-    """One optimizer's settings, spelled out again only where they changed."""
 
-    def __init__(self, optimizer: Optimizer) -> None:
-        self.note = {"class": type(optimizer).__name__}
-        self.digest = digest_text(self.note["class"])
-        self.lowered: dict[int, tuple[float, float]] = {}
-        """By group: the rate that a reactive schedule set, and the rate without that schedule."""
-        self._groups: list[dict[str, Any]] = []
-        self._parts: dict[tuple[int, str], int] = {}
+@dataclass(eq=False)
+class Settings:
+    """What is known of one optimizer."""
+
+    kind: str
+    names: frozenset[str]
+    """The keys of a group that are settings."""
+    groups: _Groups | None = None
+    """A copy of its groups, or None if they must be read anew."""
+    shown: _Groups = field(default_factory=list)
+    """That copy, with what can change in place read out and a reactive schedule taken out."""
+    tensors: int = 0
+    stepped_at: int = 0
+    reactive: dict[str, Any] = field(default_factory=dict)
+    lowered: dict[int, tuple[float, float]] = field(default_factory=dict)
+    """By group: the rate that a reactive schedule set, and the rate without that schedule."""
+    spelled: _Groups = field(default_factory=list)
+    texts: dict[tuple[int, str], tuple[str, int]] = field(default_factory=dict)
+    digest: int = 0
 
     def read(self, optimizer: Optimizer, *, may_wait: bool) -> None:
-        groups = optimizer.param_groups
-        try:
-            if groups == self._groups:
-                return
-        except (RuntimeError, ValueError):  # A setting became an array, which has no truth value.
-            pass
-        self._groups += [{} for _ in groups[len(self._groups) :]]
-        for index, (group, before) in enumerate(zip(groups, self._groups, strict=False)):
-            for name, value in group.items():
-                if name in before and before[name] is value:
-                    continue
-                if name == "params" or (optimizer.defaults and name not in optimizer.defaults):
-                    before[name] = value
-                elif may_wait or not isinstance(value, torch.Tensor) or value.is_cpu:
-                    # What can change in place is read again at every update.
-                    before[name] = value if _is_immutable(value) else ...
-                    if name == "lr" and index in self.lowered:
-                        actual, nominal = self.lowered[index]
-                        value = nominal if value == actual else value
-                    self.put(index, name, _text(value))
+        """Reading a rate that lies on an accelerator waits for it, so only a sample does."""
+        before = self.shown
+        self.groups = self.shown = list(map(dict, optimizer.param_groups))
+        for index, group in enumerate(self.shown):
+            for name in self.names.intersection(group):
+                value = group[name]
+                if type(value) not in _IMMUTABLE and not _is_immutable(value):
+                    self.groups = None
+                    waits = isinstance(value, torch.Tensor) and not value.is_cpu and not may_wait
+                    group[name] = before[index][name] if waits and before[index:] else _text(value)
+        if self.reactive:
+            self.shown = list(map(dict, self.shown))
+            self.shown[0] |= self.reactive
+            for index, (actual, nominal) in self.lowered.items():
+                if _text(self.shown[index]["lr"]) == _text(actual):
+                    self.shown[index]["lr"] = nominal
 
-    def put(self, index: int, name: str, text: str) -> None:
-        label = f"group {index + 1} {name}" if index else name
-        part = digest_text(f"{label} {text}")
-        self.digest = (self.digest + part - self._parts.get((index, name), 0)) & _MASK
-        self._parts[index, name] = part
-        if index < _MOST_GROUPS:
-            self.note[label] = text
+    def spell(self, groups: _Groups) -> int:
+        """Put `groups` into words where they differ from the last, and return their digest."""
+        if groups is not self.spelled:
+            for index, (group, old) in enumerate(itertools.zip_longest(groups, self.spelled)):
+                for name, value in (group or {}).items():
+                    fresh = not old or old.get(name, ...) is not value
+                    if fresh and (name in self.names or name in self.reactive):
+                        text = _text(value)
+                        part = digest_text(f"{index} {name} {text}")
+                        self.digest += part - self.texts.get((index, name), ("", 0))[1]
+                        self.texts[index, name] = text, part
+            self.spelled = groups
+        return self.digest
+
+    def note(self) -> Note:
+        texts = {
+            f"group {index + 1} {name}" if index else name: text
+            for (index, name), (text, _) in self.texts.items()
+            if index < _MOST_GROUPS
+        }
+        return {"class": self.kind, **texts}
 
 
 class OptimizerLog:
     def __init__(self) -> None:
         self.groups: list[int] = []
-        self._settings: WeakKeyDictionary[Optimizer, _Settings] = WeakKeyDictionary()
-        self._stepped: list[_Settings] = []
+        self.known: dict[int, Settings] = {}
+        self.due: list[tuple[int, Settings, _Groups]] = []
+        """Each step's update, optimizer and settings. Several may step in one update."""
         self._series = Recorder()
 
-    def step(self, optimizer: Optimizer, *, same_update: bool, may_wait: bool) -> None:
-        """Record a step. Several optimizers may step on one backward pass, as one update."""
-        if not same_update:
-            self._record()
-        settings = self._of(optimizer)
-        settings.read(optimizer, may_wait=may_wait)
-        self._stepped.append(settings)
+    def meet(self, optimizer: Optimizer) -> Settings:
+        if id(optimizer) not in self.known:
+            names = frozenset(optimizer.defaults or optimizer.param_groups[0]) - {"params"}
+            kind = type(optimizer).__name__
+            self.known[id(optimizer)] = Settings(kind, names, digest=digest_text(kind))
+            weakref.finalize(optimizer, self.known.pop, id(optimizer)).atexit = False
+        return self.known[id(optimizer)]
 
-    def has_stepped(self, optimizer: Optimizer) -> bool:
-        """Whether `optimizer` has had its turn in the latest update."""
-        return self._settings.get(optimizer) in self._stepped
+    def note_groups(self, optimizer: Optimizer) -> None:
+        if len(self.groups) < 4 * _MOST_GROUPS:
+            groups = optimizer.param_groups[:_MOST_GROUPS]
+            self.groups += [sum(map(size, group["params"])) for group in groups]
 
     def plateau(self, schedule: ReduceLROnPlateau, rates: list[float]) -> None:
         """Let a reactive schedule's own settings stand for what it did to `rates`."""
-        self._record()
-        settings = self._of(schedule.optimizer)
-        names = (*_PLATEAU, "min_lrs")
-        for name in names:
-            settings.put(0, f"plateau {name}", _text(getattr(schedule, name)))
+        settings = self.meet(schedule.optimizer)
+        settings.reactive = {f"plateau {name}": _text(getattr(schedule, name)) for name in _PLATEAU}
+        settings.groups = None
         for index, group in enumerate(schedule.optimizer.param_groups):
-            actual, nominal = settings.lowered.get(index, (None, None))
-            before = rates[index] if nominal is None or rates[index] != actual else nominal
+            actual, nominal = settings.lowered.get(index, (None, 0.0))
+            before = nominal if rates[index] == actual else rates[index]
             settings.lowered[index] = (float(group["lr"]), before)
 
-    def finish(self) -> Series:
-        self._record()
-        return self._series.series()
+    def record(self) -> None:
+        """Call between updates only."""
+        stepped: list[Settings] = []
 
-    def _of(self, optimizer: Optimizer) -> _Settings:
-        settings = self._settings.get(optimizer)
-        if settings is None:
-            settings = self._settings[optimizer] = _Settings(optimizer)
-            if len(self.groups) < 4 * _MOST_GROUPS:
-                groups = optimizer.param_groups[:_MOST_GROUPS]
-                self.groups += [sum(map(size, group["params"])) for group in groups]
-        return settings
+        def describe(_: int) -> Note:
+            return {
+                f"optimizer {index + 1} {name}" if index else name: text
+                for index, settings in enumerate(stepped[:_MOST_GROUPS])
+                for name, text in settings.note().items()
+            }
 
-    def _record(self) -> None:
-        if self._stepped:
+        for _, steps in itertools.groupby(self.due, key=lambda step: step[0]):
             digest = 0
-            for settings in self._stepped:
-                digest = (digest * 31 + settings.digest) & _MASK
-            self._series.add(digest, self._describe)
-            self._stepped.clear()
+            stepped.clear()
+            for _, settings, groups in steps:
+                digest = (digest * 31 + settings.spell(groups)) & _MASK
+                stepped.append(settings)
+            self._series.add(digest, describe)
+        self.due.clear()
 
-    def _describe(self) -> Note:
-        note = {}
-        for index, settings in enumerate(self._stepped[:_MOST_GROUPS]):
-            prefix = f"optimizer {index + 1} " if index else ""
-            note.update({prefix + name: text for name, text in settings.note.items()})
-        return note
-
-
-def size(tensor: torch.Tensor) -> int:
-    """The scalars in a tensor; none in a lazy one that has yet to take shape."""
-    return 0 if torch.nn.parameter.is_lazy(tensor) else tensor.numel()
+    def finish(self) -> Series:
+        self.record()
+        return self._series.series()
 
 
 def _is_immutable(value: object) -> bool:
     if type(value) is tuple:
         return all(map(_is_immutable, value))
-    return isinstance(value, _IMMUTABLE)
+    return isinstance(value, _IMMUTABLE) or callable(value)
 
 
 def _text(value: Any) -> str:

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import ctypes
+import sys
 from collections.abc import Callable, Mapping
-from functools import lru_cache
 from typing import Any, TypeVar
 
 import torch
@@ -15,7 +15,8 @@ from ablagate.observe.digests import Digest, digest_bytes, digest_text
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _SKIP, _DEFAULT = eval_frame._FrameAction.SKIP, eval_frame._FrameAction.DEFAULT
-_PLAIN = (torch.Tensor, torch.nn.Parameter)
+_MEMORY = memoryview((ctypes.c_char * sys.maxsize).from_address(0))
+"""Tensors are read through this, since `numpy()` would forbid their owner to resize them."""
 _CHUNK = 1 << 22
 _is_wrapped = torch._C._functorch.is_functorch_wrapped_tensor
 
@@ -39,19 +40,21 @@ def passthrough(function: Function) -> Function:
 
 def digest(tensor: torch.Tensor) -> Digest:
     """The digest of a tensor's values. On an accelerator it is computed there, without a wait."""
-    if not (
-        type(tensor) in _PLAIN
-        and tensor.is_cpu
-        and tensor.layout is torch.strided
-        and tensor.is_contiguous()
-        and not tensor.is_conj()
-        and not _is_wrapped(tensor)
-    ):
-        tensor = _dense(tensor)
-        if not tensor.is_cpu:
-            return checksum(tensor)
-    # Not through `numpy()`, which would forbid the tensor's owner to resize it.
-    return digest_bytes(_bytes(tensor.nbytes).from_address(tensor.data_ptr()))
+    try:
+        if type(tensor) is torch.Tensor and tensor.is_cpu and tensor.is_contiguous():
+            start = tensor.data_ptr()
+            return digest_bytes(_MEMORY[start : start + tensor.nbytes])
+    except RuntimeError:  # It is sparse, or wrapped by `torch.func`.
+        pass
+    tensor = _dense(tensor)
+    if not tensor.is_cpu:
+        return checksum(tensor)
+    return digest_bytes(_MEMORY[tensor.data_ptr() :][: tensor.nbytes])
+
+
+def size(tensor: torch.Tensor) -> int:
+    """The scalars in a tensor; none in a lazy one that has yet to take shape."""
+    return 0 if torch.nn.parameter.is_lazy(tensor) else tensor.numel()
 
 
 def digest_weight(tensor: torch.Tensor) -> str:
@@ -118,13 +121,8 @@ def _dense(tensor: torch.Tensor) -> torch.Tensor:
             parts = [sparse.indices(), sparse.values()]
         elif tensor.is_quantized:
             parts = [tensor.int_repr()]
-        elif tensor.is_meta:
+        elif tensor.is_meta or tensor._is_zerotensor():
             return torch.empty(0, device="cpu")
         else:
             return tensor.resolve_conj().resolve_neg().contiguous()
         return torch.cat([_dense(part).reshape(-1).view(torch.uint8) for part in parts])
-
-
-@lru_cache(maxsize=256)
-def _bytes(count: int) -> Any:
-    return ctypes.c_char * count

@@ -29,15 +29,14 @@ _TORCH_NAMESPACES = frozenset(
     "profiler inductor inductor_prims debugprims rngprims debug_mode_ops export streams fsdp "
     "quantized _quantized quantization quantized_decomposed onednn mkldnn mkldnn_prepacked mkl "
     "sparse static_runtime symm_mem _test _native flex_lib onnx onnx_symbolic ao bucketing "
-    "_inductor_test _inductor_debug device_mesh triton torchvision".split()
+    "higher_order _inductor_test _inductor_debug device_mesh triton torchvision".split()
 )
 
 _Operator = tuple[str, str]
 """Namespace, and name with overload."""
 
 
-@cache
-def kernels() -> tuple[_Operator, ...]:
+def _kernels() -> tuple[_Operator, ...]:
     """torch's own operators that do, or by their name may do, matrix work."""
     found = []
     for full_name in sorted(torch._C._dispatch_get_all_op_names()):
@@ -66,25 +65,31 @@ class _Thread(threading.local):
 
 
 class Tracer:
+    """Rare kernels stay hooked for good, and pass straight through while it is off."""
+
     def __init__(self) -> None:
+        self.reset()
+        self.on = False
+        self._thread = _Thread()
+        self._standing: dict[str, Any] = {}
+        self._switched: Any = None
+        self._common: list[tuple[str, Callable[..., Any]]] = []
+        self._examined: set[str] = set()
+        self._extensions: dict[str, int] = {}
+        for namespace, name in _kernels():
+            base = name.partition(".")[0]
+            formula = FORMULAS.get(base) if namespace == "aten" else None
+            if formula and name in COMMON:
+                self._common.append((name, self._hook(namespace, name, formula)))
+            else:
+                self._stand(namespace, name, formula)
+
+    def reset(self) -> None:
         self.flops = 0
         """Counted since the last `take`."""
         self.seen = 0
         self.unknown: str | None = None
         """A kernel that may have done matrix work, and could not be counted."""
-        self.on = False
-        self._thread = _Thread()
-        self._standing: list[Any] = []
-        self._switched: Any = None
-        self._common: list[tuple[str, Callable[..., Any]]] = []
-        self._examined: set[str] = set()
-        for namespace, name in kernels():
-            base = name.partition(".")[0]
-            formula = FORMULAS.get(base) if namespace == "aten" else None
-            if formula and base in COMMON:
-                self._common.append((name, self._hook(namespace, name, formula)))
-            else:
-                self._stand(namespace, name, formula)
 
     def switch(self, on: bool) -> None:
         if on == self.on:
@@ -103,6 +108,11 @@ class Tracer:
 
     def find_extensions(self) -> None:
         """Hook the operators that libraries or the trial have defined since the last look."""
+        spaces = {*torch.ops} - _TORCH_NAMESPACES
+        extensions = {space: len(vars(getattr(torch.ops, space))) for space in spaces}
+        if extensions == self._extensions:
+            return
+        self._extensions = extensions
         names = set(torch._C._dispatch_get_all_op_names()) - self._examined
         self._examined |= names
         for full_name in sorted(names):
@@ -110,15 +120,10 @@ class Tracer:
             if namespace not in _TORCH_NAMESPACES and _can_hook(full_name):
                 self._stand(namespace, name, None)
 
-    def close(self) -> None:
-        self.switch(False)
-        while self._standing:
-            self._standing.pop().reset()
-
     def _stand(self, namespace: str, name: str, formula: Formula | None) -> None:
-        library: Any = torch._C._dispatch_library("IMPL", namespace, "")
-        library.impl(name, _KEY, self._hook(namespace, name, formula), True)
-        self._standing.append(library)
+        if namespace not in self._standing:
+            self._standing[namespace] = torch._C._dispatch_library("IMPL", namespace, "")
+        self._standing[namespace].impl(name, _KEY, self._hook(namespace, name, formula), True)
 
     def _hook(self, namespace: str, name: str, formula: Formula | None) -> Callable[..., Any]:
         thread = self._thread
@@ -151,6 +156,12 @@ class Tracer:
             return result
 
         return hook
+
+
+@cache
+def tracer() -> Tracer:
+    """The one tracer of this process, since torch has one dispatcher."""
+    return Tracer()
 
 
 def _has_matrices(args: tuple[Any, ...]) -> bool:

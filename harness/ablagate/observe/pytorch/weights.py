@@ -18,11 +18,10 @@ from torch.nn.parameter import is_lazy
 
 from ablagate.evidence.observation import Weights
 from ablagate.observe.digests import digest_text
-from ablagate.observe.pytorch.optimizers import size
-from ablagate.observe.pytorch.tensors import digest_weight, uncompiled
+from ablagate.observe.pytorch.tensors import digest_weight, size, uncompiled
 
 _WRAPPERS = {"DistributedDataParallel", "DataParallel", "OptimizedModule", "AveragedModel"}
-_STATISTICS = ("running_mean", "running_var")
+STATISTICS = ("running_mean", "running_var")
 _MOST_NAMED = 4096
 _CHECKPOINTS = 3
 
@@ -68,10 +67,10 @@ class WeightLog:
         self._live: dict[int, _Weight] = {}
         self._owners: dict[int, weakref.ref[nn.Module]] = {}
         self._models: dict[int, weakref.finalize[..., nn.Module]] = {}
-        self._awaiting: list[_Weight] = []
+        self.awaiting: list[_Weight] = []
         self._zero: list[_Weight] = []
         self._trained: dict[int, int] = {}
-        self._saving: dict[str, set[str]] = {}
+        self.saving: dict[str, set[str]] = {}
         self._saved: deque[tuple[str, set[str]]] = deque(maxlen=_CHECKPOINTS)
 
     def adopt(self, modules: Iterable[nn.Module]) -> None:
@@ -122,7 +121,7 @@ class WeightLog:
             if not weight.optimized:
                 weight.optimized = weight.counted = True
                 weight.measure()
-                self._awaiting.append(weight)
+                self.awaiting.append(weight)
 
     def tensors(self) -> list[torch.Tensor]:
         return [w.tensor for w in self._live.values() if w.tensor is not None and not w.statistic]
@@ -137,20 +136,18 @@ class WeightLog:
                 weight.measure()
         self.unmeasured = [weight for weight in self.unmeasured if not weight.initial]
 
-    def find_gradients(self, *, may_wait: bool) -> None:
-        """Before a step. A gradient that was all zero is looked at again only if `may_wait`."""
+    def find_gradients(self, update: int, *, may_wait: bool) -> None:
+        """At a step. A gradient that was all zero is looked at again only if `may_wait`."""
         if may_wait and self._zero:
-            self._awaiting += self._zero
+            self.awaiting += self._zero
             self._zero = []
-        if any(
-            weight.tensor is None or weight.tensor.grad is not None for weight in self._awaiting
-        ):
-            awaiting, self._awaiting = self._awaiting, []
+        if any(weight.tensor is None or weight.tensor.grad is not None for weight in self.awaiting):
+            awaiting, self.awaiting = self.awaiting, []
             for weight in awaiting:
                 if weight.tensor is None:
                     continue
                 if (gradient := weight.tensor.grad) is None:
-                    self._awaiting.append(weight)
+                    self.awaiting.append(weight)
                 elif getattr(gradient, "_local_tensor", gradient).any():
                     weight.trained, weight.size = True, weight.tensor.numel()
                 else:
@@ -159,7 +156,7 @@ class WeightLog:
             if count != max(self._trained.values(), default=0):
                 if len(self._trained) > 32:
                     self._trained.popitem()
-                self._trained[self.updates + 1] = count
+                self._trained[update] = count
 
     def look_for_edits(self) -> None:
         """Catch weights that are edited for an evaluation, even if they are put back later."""
@@ -169,16 +166,16 @@ class WeightLog:
                 self._read_final(weight)
 
     def save(self, destination: str, tensors: list[torch.Tensor]) -> None:
-        if len(self._saving) < 4 * _CHECKPOINTS or destination in self._saving:
-            self._saving[destination] = {digest_weight(tensor) for tensor in tensors}
+        if len(self.saving) < 4 * _CHECKPOINTS or destination in self.saving:
+            self.saving[destination] = {digest_weight(tensor) for tensor in tensors}
 
     def keep_saved(self, *, evaluated: bool) -> None:
         """Training goes on. A checkpoint from before counts as a result only if it was scored."""
-        if self._saving:
-            for destination, digests in self._saving.items() if evaluated else ():
+        if self.saving:
+            for destination, digests in self.saving.items() if evaluated else ():
                 others = [pair for pair in self._saved if pair[0] != destination]
                 self._saved = deque([*others, (destination, digests)], maxlen=_CHECKPOINTS)
-            self._saving = {}
+            self.saving = {}
 
     def finish(self) -> Weights:
         for finalizer in self._models.values():
@@ -194,7 +191,7 @@ class WeightLog:
             if weight.initial and not weight.inherited:
                 initial[name if repeat == 1 else f"{name}#{repeat}"] = weight.initial
         final = dict.fromkeys(weight.final for weight in self._all[-_MOST_NAMED:] if weight.final)
-        saved = set().union(*self._saving.values(), *(digests for _, digests in self._saved))
+        saved = set().union(*self.saving.values(), *(digests for _, digests in self._saved))
         fixed = [weight.name for weight in counted if not weight.trainable]
         untrained = [weight.name for weight in counted if weight.trainable and not weight.trained]
         return Weights(
@@ -229,7 +226,7 @@ class WeightLog:
                     self._owners[id(tensor)] = weakref.ref(module)
                     self._add(tensor, prefix + name, inherited=id(module) in self.inheritors)
                     added.append(id(tensor))
-            for name in _STATISTICS:
+            for name in STATISTICS:
                 buffer = module._buffers.get(name)
                 if buffer is not None and id(buffer) not in self._live:
                     self._add(buffer, prefix + name, statistic=True)

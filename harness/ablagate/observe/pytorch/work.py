@@ -9,7 +9,7 @@ from __future__ import annotations
 from ablagate.evidence.observation import Work
 from ablagate.evidence.series import Recorder
 from ablagate.observe.digests import digest_text
-from ablagate.observe.pytorch.tracer import Tracer
+from ablagate.observe.pytorch.tracer import tracer
 
 _QUIET_UPDATES = 8
 """An evaluation is traced if this many updates have passed without one; else only a sample is."""
@@ -37,12 +37,15 @@ def _span_of(update: int) -> int:
 
 class WorkLog:
     def __init__(self, *, trace_all: bool) -> None:
-        self.tracer = Tracer()
+        self.tracer = tracer()
+        self.tracer.reset()
         self.total = 0
         self.sampled = True
         """Whether the current update is in the sample."""
+        self.used = False
+        """Whether anything may have been traced since the latest update."""
         self._trace_all = trace_all
-        self._next = next_sampled(1)
+        self.next = next_sampled(1)
         self._in_update = [0, 0]
         self._in_evaluation = [0, 0]
         self._account = self._in_update
@@ -59,8 +62,7 @@ class WorkLog:
 
     def call(self, update: int, *, training: bool, validation: bool) -> None:
         """A top-level call begins, `update` updates into the run."""
-        if training and not self.tracer.on and not self.sampled:
-            return
+        self.used = True
         self._book()
         if not training and update != self._last_evaluated:
             self._evaluations += 1
@@ -80,13 +82,13 @@ class WorkLog:
             self._calls += self.tracer.on
 
     def backward(self, *, begins: bool) -> None:
-        if self.sampled or self.tracer.on:
-            self._book()
-            self._account = self._in_update
-            self.tracer.switch(self.sampled)
-        self._in_backward = begins
+        self._book()
+        self._account = self._in_update
+        self.tracer.switch(self.sampled)
+        self._in_backward = begins and self.sampled
 
     def update(self, update: int) -> None:
+        """An update ends. It may be left out if neither it nor the next one traces anything."""
         if self.sampled:
             self._book()
             forward, backward = self._latest = self._in_update[0], self._in_update[1]
@@ -94,21 +96,20 @@ class WorkLog:
             span[:] = update, span[1] + 1, span[2] + forward, span[3] + backward
             for series, flops in zip(self._series, self._latest, strict=True):
                 series.length = update - 1
-                series.add(flops, lambda flops=flops: {"flop": str(flops)})  # type: ignore[misc]
-        sampled = update + 1 == self._next
+                series.add(flops, lambda flops: {"flop": str(flops)})
+        sampled = update + 1 == self.next
         if sampled:
-            self._next = next_sampled(self._next)
+            self.next = next_sampled(self.next)
         self.sampled = sampled or self._trace_all
-        if self.sampled or self.tracer.on or self._calls:
-            self._book()
-            self._account = self._in_update
-            self._in_update[:] = 0, 0
-            self._calls = 0
-            self.tracer.switch(self.sampled)
+        self._book()
+        self._account = self._in_update
+        self._in_update[:] = 0, 0
+        self._calls, self.used = 0, False
+        self.tracer.switch(self.sampled)
 
     def finish(self, updates: int) -> Work:
         self._book()
-        self.tracer.close()
+        self.tracer.switch(False)
         for series in self._series:
             series.length = updates
         return Work(
