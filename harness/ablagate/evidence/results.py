@@ -16,7 +16,7 @@ import numpy as np
 import pyarrow as pa
 
 from ablagate.errors import InputError, Location
-from ablagate.evidence.arrays import decoded, encode, from_numpy, is_number
+from ablagate.evidence.arrays import decoded, encode, from_numpy, is_number, whole
 from ablagate.evidence.labels import plain, spelling
 from ablagate.evidence.records import Evidence, TrialEvidence
 from ablagate.evidence.tables import folded
@@ -132,6 +132,9 @@ def _partition(
         for start, end in pairwise(edges):
             yield combinations[codes[start]], table.slice(start, end - start)
         return
+    if (index := table.schema.get_field_index("item")) >= 0 and table["item"].type == pa.string():
+        # Codes are quicker to move than text, and judging would encode the ids anyway.
+        table = table.set_column(index, "item", whole(table["item"].dictionary_encode()))
     order = np.argsort(codes.astype(np.min_scalar_type(len(combinations))), kind="stable")
     table, start = table.take(from_numpy(order)), 0
     for code, count in enumerate(np.bincount(codes).tolist()):
