@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from scipy import optimize, stats
 
+from ablagate.judging.quantiles import quantile, sign_rank
 from tests.judging.bench import around, gate, items, judged, right, scalars
 
 GAIN = "a.x - b.x > 0"
@@ -20,6 +21,14 @@ def bounds(result):
 
 def paired_t(a, b):
     return tuple(stats.ttest_rel(a, b).confidence_interval(0.90))
+
+
+@pytest.mark.parametrize("risk", [0.499, 0.3, 0.07, 0.05, 0.005, 1e-6, 1e-15])
+def test_quantiles_are_scipys(risk):
+    dfs = [1, 2, 3, *np.geomspace(1.01, 1e9, 60).tolist(), 9999, 10_000, np.inf]
+    assert [quantile(df, risk) for df in dfs] == pytest.approx(stats.t.isf(risk, dfs), rel=1e-9)
+    for size in (3, 5, 10, 99, 2000):
+        assert sign_rank(size, risk) == (stats.binom.cdf(range(size), size, 0.5) <= risk).sum()
 
 
 def test_one_seed_is_the_paired_t_over_items():

@@ -10,12 +10,12 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
-from functools import cache
 from typing import Literal
 
 from ablagate.evidence.arrays import Array
 from ablagate.judging.estimates import Estimate, Extreme, Quantity, Slope, combined, readings
 from ablagate.judging.exact import SINGLE_ROUNDING
+from ablagate.judging.quantiles import quantile, sign_rank
 from ablagate.judging.readings import Reading
 from ablagate.judging.selection import Luck
 from ablagate.judging.spread import ItemSpread, item_spread, seed_deviations, seeds_of
@@ -27,14 +27,6 @@ DIGITS = 7
 
 SKEW_EVIDENCE = 3.0
 """Standard errors by which results must be skewed before a bound departs from t."""
-
-
-@cache
-def quantile(df: float, risk: float) -> float:
-    """Student's t, with `risk` above it."""
-    from scipy.special import stdtrit
-
-    return -float(stdtrit(df, risk))
 
 
 def seeds_and_items(seed: float, seeds: int, shared: float, df: float, risk: float) -> float:
@@ -194,11 +186,9 @@ class Noise:
 
 def _median_reach(reading: Reading, upward: bool, risk: float) -> float:
     """The order statistic of the sign test or, with too few seeds for one, a normal's bound."""
-    from scipy.special import bdtr
-
     values = sorted(reading.by_seed.values(), reverse=upward)
     count = len(values)
-    rank = int((bdtr(range(count), count, 0.5) <= risk).sum())
+    rank = sign_rank(count, risk)
     reach = abs(float(values[max(rank - 1, 0)] - reading.value))
     if rank:
         return reach
