@@ -69,6 +69,9 @@ class Recorder:
     def add(self, value: int, describe: Callable[[int], Note] | None = None) -> None:
         """Append a non-negative digest. `describe` is given only the few that are noted."""
         changed = value != self._value
+        if not changed and self._first_unnoted is None:
+            self.length += 1
+            return
         if changed:
             self._sum()
             self._value = value
@@ -78,8 +81,6 @@ class Recorder:
         if describe is None:
             return
         if self._first_unnoted is None:
-            if not changed:
-                return
             if self._budget > 0 and len(self._runs) <= _MOST_RUNS:
                 self._add_note(describe(value))
                 return
@@ -94,7 +95,7 @@ class Recorder:
         unnoted = self._first_unnoted or self.length + 1
         return Series(
             length=self.length,
-            sums=f"{self._plain:x} {self._weighted:x}",
+            sums=f"{self._plain % _PRIME:x} {self._weighted % _PRIME:x}",
             runs={start: f"{value:x}" for start, value in self._runs.items()} if exact else {},
             marks="" if exact else marks,
             notes=dict(self._notes),
@@ -112,8 +113,8 @@ class Recorder:
             weighted = (before + value * _triangle(done, mark)) % _PRIME
             self._marks.extend(divmod(weighted % 4093, 64))
             self._next_mark = _mark_after(mark)
-        self._plain = (self._plain + value * (self.length - done)) % _PRIME
-        self._weighted = (before + value * _triangle(done, self.length)) % _PRIME
+        self._plain += value * (self.length - done)
+        self._weighted += value * _triangle(done, self.length)
         self._summed = self.length
 
     def _add_note(self, note: Note) -> None:

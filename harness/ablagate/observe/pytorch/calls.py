@@ -17,7 +17,7 @@ import torch
 from ablagate.evidence.observation import Calls
 from ablagate.evidence.series import Note, Recorder, Series
 from ablagate.observe.digests import digest_text
-from ablagate.observe.pytorch.tensors import tensors_in
+from ablagate.observe.pytorch.tensors import tensors_in, uncompiled
 
 Formats = frozenset[tuple[str, torch.dtype]]
 """The devices and dtypes of some weights."""
@@ -32,6 +32,7 @@ _LONGEST_LIST = 1 << 14
 _MASK = 2**64 - 1
 
 
+@uncompiled
 def shapes(args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, ...]:
     """The shapes of a call's tensors, in an order that passing one by name does not change."""
     found = tensors_in((args, kwargs))
@@ -42,6 +43,7 @@ def formats_of(weights: Iterable[torch.Tensor]) -> Formats:
     return frozenset(("cpu" if one.is_cpu else one.device.type, one.dtype) for one in weights)
 
 
+@uncompiled
 def autocast() -> str:
     devices = ("cuda", "cpu", "mps", "xpu")
     kinds = (torch.get_autocast_dtype(one) for one in devices if torch.is_autocast_enabled(one))

@@ -34,46 +34,39 @@ def install(watch: Watch, patches: Patches) -> None:
 
 
 def _module_calls(watch: Watch, patches: Patches) -> None:
-    call: Callable[..., Any] = nn.Module._call_impl
+    original: Callable[..., Any] = nn.Module.__call__
     is_compiling = torch.compiler.is_dynamo_compiling
     any_autocast = torch._C._is_any_autocast_enabled
 
-    @uncompiled
-    def record(module: nn.Module, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+    @passthrough
+    @functools.wraps(original)
+    def call_and_watch(module: Any, /, *args: Any, **kwargs: Any) -> Any:
+        if is_compiling() or module._compiled_call_impl is not None or watch.sink is None:
+            return original(module, *args, **kwargs)
+        top_level = not watch.inside and watch.enter(module, args, kwargs)
         for parameter in module._parameters.values():
             if parameter is not None:
+                shape: Any = watch.boundary
+                if shape is not None:
+                    watch.entered_eagerly.add(id(module))
+                elif len(args) == 1 and not kwargs and type(args[0]) is Tensor:
+                    shape = ("nested",) if args[0].is_nested else args[0].shape
+                else:
+                    shape = calls.shapes(args, kwargs)
+                autocast = any_autocast() and calls.autocast()
+                watch.sink.append((type(module), shape, module.training, autocast))
                 break
-        else:
-            return
-        shape: Any = watch.boundary
-        if shape is None:
-            plain = len(args) == 1 and not kwargs and type(args[0]) is Tensor
-            shape = args[0].shape if plain and not args[0].is_nested else calls.shapes(args, kwargs)
-        else:
-            watch.entered_eagerly.add(id(module))
-        if watch.sink is not None:
-            autocast = any_autocast() and calls.autocast()
-            watch.sink.append((type(module), shape, module.training, autocast))
-
-    @passthrough
-    @functools.wraps(call)
-    def call_and_watch(module: nn.Module, /, *args: Any, **kwargs: Any) -> Any:
-        if is_compiling():
-            return call(module, *args, **kwargs)
-        if watch.inside or watch.sink is None or not watch.enter(module, args, kwargs):
-            if module._parameters:
-                record(module, args, kwargs)
-            return call(module, *args, **kwargs)
+        # This is all that `original` would do, and a frame saved pays for the frame added.
+        if not top_level:
+            return module._call_impl(*args, **kwargs)
         result = None
         try:
-            if module._parameters:
-                record(module, args, kwargs)
-            result = call(module, *args, **kwargs)
+            result = module._call_impl(*args, **kwargs)
         finally:
             watch.leave(result)
         return result
 
-    patches.replace(nn.Module, "_call_impl", call_and_watch)
+    patches.replace(nn.Module, "__call__", call_and_watch)
 
 
 def _after(patches: Patches, owner: object, name: str, action: Callable[..., None]) -> None:
@@ -123,7 +116,7 @@ def _backward(watch: Watch, patches: Patches) -> None:
         def backward_and_watch(*args: Any, **kwargs: Any) -> None:
             if watch.sink is None:
                 return backward(*args, **kwargs)
-            watch.begin_backward()
+            watch.begin_backward(args[0] if args else None)
             try:
                 return backward(*args, **kwargs)
             finally:

@@ -38,19 +38,20 @@ class InputLog:
         """The inputs of the first call since a batch was delivered."""
         self._taught = False
         """Whether a model has also run without gradients on the batch in training."""
-        self._calls = 0
+        self.calls = 0
+        """Calls with gradients since the latest backward pass."""
 
     def call(self, tensors: Sequence[Tensor], gradient: bool) -> None:
         data = self._data
         if data.fresh:
             data.fresh, self._opening, self._without_gradient = False, tensors, None
         if not gradient:
-            self._without_gradient, self._taught = tensors, self._calls > 0
+            self._without_gradient, self._taught = tensors, self.calls > 0
             return
-        self._calls += 1
-        first = self._calls == 1
+        self.calls += 1
+        first = self.calls == 1
         if not first:
-            self.idle = not self.expects_training and self._calls > _MOST_CALLS_UNTRAINED
+            self.idle = not self.expects_training and self.calls > _MOST_CALLS_UNTRAINED
             if self.idle:
                 return
             data.trim()
@@ -103,7 +104,7 @@ class InputLog:
         if self._has_outputs:
             self._has_outputs = len(self._outputs) > 0
         self.expects_training = True
-        self._calls = self.examples = 0
+        self.calls = self.examples = 0
         self._taught = self.idle = data.evaluated = False
         self._opening = self._without_gradient = None
 

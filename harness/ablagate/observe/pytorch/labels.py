@@ -1,7 +1,9 @@
 """Finds the labels: the tensors without a gradient that a loss combines with a model's output.
 
 It listens only between a model's return and the next model call or backward pass, so it never
-runs inside a model, and it calls every function exactly as it was asked.
+runs inside a model, and it calls every function exactly as it was asked. Listening is dear. Once
+it has shown that the labels are simply the target saved in the loss's graph, or that the model is
+given them itself, only the sampled updates listen.
 """
 
 from __future__ import annotations
@@ -10,6 +12,7 @@ from typing import Any
 
 from torch import Tensor
 from torch._C import (
+    _has_storage,
     _len_torch_function_stack,
     _pop_torch_function_stack,
     _push_on_torch_function_stack,
@@ -25,6 +28,7 @@ _LOSSES = frozenset(
     for name, function in vars(functional).items()
     if name.endswith("_loss") or "cross_entropy" in name or name == "kl_div"
 )
+_NEAREST_NODES = 32
 _LONGEST_LOSS = 256
 """Functions. What goes on for longer is no loss, and is left alone."""
 
@@ -32,14 +36,20 @@ _LONGEST_LOSS = 256
 class LabelWatch(TorchFunctionMode):
     def __init__(self, inputs: InputLog) -> None:
         self.pushed = False
-        self.candidate: Tensor | None = None
-        """The first constant of a batch's length that met the output outside a known loss."""
+        self.routine = False
+        """Whether the labels can be had without listening."""
         self._inputs = inputs
+        self._in_graph = False
+        self._gaps = 0
+        self._heard: list[Tensor] = []
+        self._candidate: Tensor | None = None
+        """The first constant of a batch's length that met the output outside a known loss."""
         self._examples = 0
         self._remaining = 0
 
     def listen(self) -> None:
-        self.candidate = None
+        self._gaps += 1
+        self._candidate = None
         self._examples = self._inputs.examples
         self._remaining = _LONGEST_LOSS
         # A mode of the user's would pop ours in place of its own.
@@ -58,6 +68,31 @@ class LabelWatch(TorchFunctionMode):
                 self.close()
                 _push_on_torch_function_stack(mode)
 
+    def backward(self, loss: object) -> None:
+        """Hand over the labels of the pass that is ending."""
+        if self.pushed:
+            self.close()
+        calls, heard = self._inputs.calls, self._heard
+        if self._gaps < calls and self._in_graph:
+            # Learning has shown that no hook runs when it is read.
+            target = getattr(getattr(loss, "grad_fn", None), "_saved_target", None)
+            target = _saved_target(loss) if target is None else target
+            if target is None:
+                self.routine = False
+            else:
+                self._inputs.target(target)
+        if self._gaps:
+            self._learn(loss, simple=calls == 1 and self._candidate is None)
+            for target in heard if self._candidate is None else (*heard, self._candidate):
+                self._inputs.target(target)
+            self._gaps, self._heard, self._candidate = 0, [], None
+
+    def _learn(self, loss: object, *, simple: bool) -> None:
+        self._in_graph = False
+        if simple and len(self._heard) == 1 and (saved := _saved_target(loss)) is not None:
+            self._in_graph = _same_memory(saved, self._heard[0])
+        self.routine = simple and (self._in_graph or not self._heard)
+
     @passthrough
     def __torch_function__(
         self, func: Any, types: Any, args: tuple[Any, ...] = (), kwargs: Any = None
@@ -69,13 +104,9 @@ class LabelWatch(TorchFunctionMode):
         if not result.requires_grad:
             self._follow(args, result)
         elif func in _LOSSES:
-            self.candidate, self._examples = None, 0
-            for tensor in args[1:]:
-                if isinstance(tensor, Tensor):
-                    self._inputs.target(tensor)
-            # Some write the target first, which a symmetric loss does not mind.
-            if args and not args[0].requires_grad:
-                self._inputs.target(args[0])
+            self._candidate, self._examples = None, 0
+            if not self._inputs.idle and len(self._heard) < _LONGEST_LOSS:
+                self._heard += [one for one in tensors_in(args) if not one.requires_grad]
         elif self._examples and len(args) > 1:
             self._find_constant(args)
         return result
@@ -93,5 +124,21 @@ class LabelWatch(TorchFunctionMode):
             if not isinstance(tensor, Tensor) or tensor.requires_grad or not tensor.ndim:
                 continue
             if tensor.numel() % self._examples == 0 and not self._inputs.is_produced(tensor):
-                self.candidate, self._examples = tensor, 0
+                self._candidate, self._examples = tensor, 0
                 return
+
+
+def _saved_target(loss: object) -> Tensor | None:
+    """The target of the nearest of torch's losses behind `loss`, if it can be read harmlessly."""
+    nodes = [getattr(loss, "grad_fn", None)]
+    for node in nodes:
+        if (saved := getattr(node, "_raw_saved_target", None)) is not None:
+            return saved.data if saved.unpack_hook is None else None
+        if node is not None and len(nodes) < _NEAREST_NODES:
+            nodes += [earlier for earlier, _ in node.next_functions]
+    return None
+
+
+def _same_memory(one: Tensor, other: Tensor) -> bool:
+    plain = all(type(tensor) is Tensor and _has_storage(tensor) for tensor in (one, other))
+    return plain and (one.data_ptr(), one.nbytes) == (other.data_ptr(), other.nbytes)

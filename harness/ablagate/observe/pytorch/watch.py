@@ -6,12 +6,12 @@ So an ordinary update makes few of them: a helper is called only when it has som
 
 from __future__ import annotations
 
-import functools
+import sys
 import traceback
 import weakref
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, cast
+from typing import Any
 
 import torch
 from torch import Tensor, is_grad_enabled, nn
@@ -25,7 +25,7 @@ from ablagate.observe.pytorch.calls import Call, CallLog, Formats, formats_of
 from ablagate.observe.pytorch.inputs import InputLog
 from ablagate.observe.pytorch.labels import LabelWatch
 from ablagate.observe.pytorch.optimizers import OptimizerLog, Settings
-from ablagate.observe.pytorch.tensors import Function, tensors_in, uncompiled
+from ablagate.observe.pytorch.tensors import tensors_in, uncompiled
 from ablagate.observe.pytorch.weights import STATISTICS, WeightLog
 from ablagate.observe.pytorch.work import WorkLog, next_sampled
 
@@ -38,23 +38,6 @@ class _Model:
     optimized: bool = False
     checked_at: int = -1
     """How many optimizers had been seen when `optimized` was last found false."""
-
-
-def _event(method: Function) -> Function:
-    """A fault of ours must not end someone's training. It leaves the trial unobserved instead."""
-
-    @uncompiled
-    @functools.wraps(method)
-    def guarded(watch: Watch, *args: Any) -> Any:
-        if watch.fault is None:
-            try:
-                return method(watch, *args)
-            except Exception as error:
-                traceback.print_exc()
-                watch.fault = f"observation failed with {type(error).__name__}; see its log"
-        return None
-
-    return cast("Function", guarded)
 
 
 class Watch:
@@ -93,102 +76,118 @@ class Watch:
         seen = self._model_calls or self._has_backward or self.has_optimizer or self.fault
         return bool(seen or self.work.tracer.seen or self.work.tracer.unknown)
 
-    @_event
+    @uncompiled
     def enter(self, module: nn.Module | None, args: tuple[Any, ...], kwargs: Any) -> bool:
         """A top-level call begins, of a module or a compiled function. False if it is no model."""
-        model = self._models.get(id(module))
-        if model is None and module is not None and (model := self._meet(module)) is None:
+        try:
+            model = self._models.get(id(module))
+            if model is None and module is not None and (model := self._meet(module)) is None:
+                return False
+            if self.labels.pushed:
+                self.labels.close()
+            self._model_calls += 1
+            if self._model_calls == self._next_look:
+                self._look_around()
+            gradient = self._gradient = is_grad_enabled() or _in_custom_function()
+            training = gradient and (module is None or module.training)
+            validation = not gradient and self._is_trained(module, model)
+            plain = len(args) == 1 and not kwargs and type(args[0]) is Tensor
+            self.inputs.call(args if plain else tensors_in((*args, *kwargs.values())), gradient)
+            self.data.evaluated = not training
+            self._evaluated |= not training
+            if self.work.tracer.on or not training or self.work.sampled:
+                self.work.call(self.weights.updates, training=training, validation=validation)
+            self.sink = self.calls.in_validation if validation else self.calls.in_update
+            if model:
+                self.sink.append(model.formats)
+            self.inside = True
+            return True
+        except Exception:
+            self._fail()
             return False
-        if self.labels.pushed:
-            self.labels.close()
-        self._model_calls += 1
-        if self._model_calls == self._next_look:
-            self._look_around()
-        gradient = self._gradient = is_grad_enabled() or _in_custom_function()
-        training = gradient and (module is None or module.training)
-        validation = not gradient and self._is_trained(module, model)
-        plain = len(args) == 1 and not kwargs and type(args[0]) is Tensor
-        self.inputs.call(args if plain else tensors_in((*args, *kwargs.values())), gradient)
-        self.data.evaluated = not training
-        self._evaluated |= not training
-        if self.work.tracer.on or not training or self.work.sampled:
-            self.work.call(self.weights.updates, training=training, validation=validation)
-        self.sink = self.calls.in_validation if validation else self.calls.in_update
-        if model:
-            self.sink.append(model.formats)
-        self.inside = True
-        return True
 
-    @_event
+    @uncompiled
     def leave(self, result: object) -> None:
-        self.inside = False
-        if self.weights.unmeasured:
-            self.weights.measure_lazy()
-        inputs = self.inputs
-        if inputs.idle:
-            return
-        # Until an output is seen to come back as an input, only the sampled updates look for it.
-        if inputs.feeds_back or self.work.sampled or not self._gradient:
-            inputs.produced(result)
-        if self._gradient:
-            self.labels.listen()
+        try:
+            self.inside = False
+            if self.weights.unmeasured:
+                self.weights.measure_lazy()
+            inputs = self.inputs
+            if inputs.idle:
+                return
+            # Until an output is seen to come back as an input, only the sampled updates look for it.
+            careful = inputs.feeds_back or self.work.sampled
+            if careful or not self._gradient:
+                inputs.produced(result)
+            if self._gradient and (careful or not self.labels.routine or inputs.calls > 1):
+                self.labels.listen()
+        except Exception:
+            self._fail()
 
-    @_event
-    def begin_backward(self) -> None:
-        labels = self.labels
-        if labels.pushed:
-            labels.close()
-        if labels.candidate is not None:
-            self.inputs.target(labels.candidate)
-            labels.candidate = None
-        self.inputs.backward()
-        if self.work.tracer.on or self.work.sampled:
-            self.work.backward(begins=True)
-        self.sink = None
-
-    @_event
-    def end_backward(self) -> None:
-        self.sink = self.calls.in_update
-        self._has_backward = self._unstepped = True
-        if self.work.sampled:
-            self.work.backward(begins=False)
-        if not self.has_optimizer:
-            self.weights.optimize([one for one in self.weights.tensors() if one.requires_grad])
-            self._stepped_by_hand = True
-            self._end_update()
-
-    @_event
-    def begin_step(self, optimizer: Optimizer, *_: object) -> None:
-        self.stepping += 1
-        if self.stepping > 1:  # A subclass or a wrapper passing the step on.
-            return
-        if self.labels.pushed:
-            self.labels.close()
-        settings = self.optimizers.known.get(id(optimizer)) or self.optimizers.meet(optimizer)
-        if self.work.sampled or optimizer.param_groups != settings.groups:
-            self._read(optimizer, settings)
-
-    @_event
-    def end_step(self, optimizer: Optimizer, *_: object) -> None:
-        self.stepping -= 1
-        if self.stepping:
-            return
-        self.steps += 1
-        log, updates = self.optimizers, self.weights.updates
-        settings = log.known[id(optimizer)]
-        # Another optimizer's step on the same backward pass belongs to the same update.
-        if not self._unstepped and settings.stepped_at != updates and log.due:
-            settings.stepped_at = updates
-            log.due.append((updates, settings, settings.shown))
-            self.weights.find_gradients(updates, may_wait=False)
-            return
-        if len(log.due) >= QUEUED:
-            log.record()
-        settings.stepped_at = updates + 1
-        log.due.append((updates + 1, settings, settings.shown))
-        if not self._unstepped:  # The gradients came from `autograd.grad` or `torch.func`.
+    @uncompiled
+    def begin_backward(self, loss: object) -> None:
+        try:
+            self.labels.backward(loss)
             self.inputs.backward()
-        self._end_update()
+            if self.work.tracer.on or self.work.sampled:
+                self.work.backward(begins=True)
+            self.sink = None
+        except Exception:
+            self._fail()
+
+    @uncompiled
+    def end_backward(self) -> None:
+        try:
+            self.sink = self.calls.in_update
+            self._has_backward = self._unstepped = True
+            if self.work.sampled:
+                self.work.backward(begins=False)
+            if not self.has_optimizer:
+                self.weights.optimize([one for one in self.weights.tensors() if one.requires_grad])
+                self._stepped_by_hand = True
+                self._end_update()
+        except Exception:
+            self._fail()
+
+    @uncompiled
+    def begin_step(self, optimizer: Optimizer, *_: object) -> None:
+        try:
+            self.stepping += 1
+            if self.stepping > 1:  # A subclass or a wrapper passing the step on.
+                return
+            if self.labels.pushed:
+                self.labels.close()
+            settings = self.optimizers.known.get(id(optimizer)) or self.optimizers.meet(optimizer)
+            if self.work.sampled or optimizer.param_groups != settings.groups:
+                self._read(optimizer, settings)
+        except Exception:
+            self._fail()
+
+    @uncompiled
+    def end_step(self, optimizer: Optimizer, *_: object) -> None:
+        try:
+            self.stepping -= 1
+            if self.stepping:
+                return
+            self.steps += 1
+            log, updates = self.optimizers, self.weights.updates
+            settings = log.known[id(optimizer)]
+            # Another optimizer's step on the same backward pass belongs to the same update.
+            if not self._unstepped and settings.stepped_at != updates and log.due:
+                settings.stepped_at = updates
+                log.due.append((updates, settings, settings.shown))
+                self.weights.find_gradients(updates, may_wait=False)
+                return
+            if len(log.due) >= QUEUED:
+                log.record()
+            settings.stepped_at = updates + 1
+            log.due.append((updates + 1, settings, settings.shown))
+            if not self._unstepped:  # The gradients came from `autograd.grad` or `torch.func`.
+                self.labels.backward(None)
+                self.inputs.backward()
+            self._end_update()
+        except Exception:
+            self._fail()
 
     def models_changed(self, *_: object, **__: object) -> None:
         """Some module was altered, so each is looked at anew when it is next called."""
@@ -213,6 +212,12 @@ class Watch:
             precision=precision,
             evaluation_precision=dict(evaluation_precision),
         )
+
+    def _fail(self) -> None:
+        """A fault of ours must not end someone's training. It leaves the trial unobserved."""
+        if self.fault is None:
+            traceback.print_exc()
+            self.fault = f"observation failed with {type(sys.exception()).__name__}; see its log"
 
     def _unseen(self, weights: Weights) -> dict[str, str]:
         if self.fault:

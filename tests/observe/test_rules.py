@@ -1,0 +1,328 @@
+"""Waivers, tolerances, sweeps, the `config` check, and arms that train nothing."""
+
+import functools
+import importlib
+import json
+import sys
+from dataclasses import asdict, replace
+
+import pytest
+import torch
+import yaml
+from pydantic import TypeAdapter
+from torch import nn
+
+from ablagate.evidence.observation import MEASURED_CHECKS, Observation
+from ablagate.evidence.records import Origin, TrialEvidence
+from ablagate.judging.parity import compare
+from ablagate.observe import merge, unobserved
+from ablagate.observe.pytorch import inputs, tensors
+from ablagate.study.plan import TrialKey
+from tests.observe import loops
+from tests.observe.loops import Loop, Marked, Net, Sliced, X, arms, failures, rows, variant, watch
+
+observe = functools.cache(loops.observe)
+Deeper = variant(model=lambda self: Net(self.activation, blocks=2))
+
+
+def statuses(found):
+    return {check: row.status for check, row in found.items()}
+
+
+def waiver(found):
+    (line,) = {row.waiver for row in found.values() if row.voids}
+    return line
+
+
+def validate(self):
+    if self.update % 8 == 0:
+        Loop.evaluate(self)
+        self.net.train()
+
+
+Stopped = variant(updates=24, after=validate)
+
+
+@pytest.mark.parametrize(
+    ("changed", "waived"),
+    [
+        (Deeper, "architecture"),
+        (variant(optimizer=lambda self: torch.optim.Adam(self.net.parameters())), "optimizer"),
+        (Stopped, "duration"),
+    ],
+)
+def test_everyday_study_needs_one_waiver(changed, waived):
+    both = observe(Loop), observe(changed, torch.tanh)
+    assert waiver(rows(*both)) == f"parity: {{waive: {{{waived}: intended difference}}}}"
+    found = rows(*both, parity={"waive": {waived: "the question"}})
+    assert set(statuses(found).values()) == {"match", "waived"}
+    assert all("against" in r.detail or r.check == "init" for r in found.values() if r.reason)
+
+
+def test_preflight_prints_the_line_that_the_full_run_needs():
+    early = rows(*arms(Loop, Deeper, preflight=True), early=True)
+    assert "trained" not in early
+    assert waiver(early) == waiver(rows(observe(Loop), observe(Deeper, torch.tanh)))
+
+
+def test_duration_still_compares_the_shared_updates():
+    def raise_rate(self):
+        self.opt.param_groups[0]["lr"] = 0.02 if self.update == 24 else 0.01
+
+    parity = {"waive": {"duration": "early stopping"}}
+    found = rows(*arms(Loop, variant(Stopped, before=raise_rate)), parity=parity)
+    assert failures(found) == {"optimizer": "update 24: lr 0.01 against 0.02"}
+    assert found["data"].coverage == "the 24 updates that both made, without evaluation"
+    assert waiver(found) == "waive: {duration: early stopping, optimizer: intended difference}"
+
+
+def test_duration_does_not_excuse_an_arm_that_never_trained():
+    found = rows(observe(Loop), observe(variant(updates=0)), parity={"waive": {"duration": "x"}})
+    assert {"updates", "data", "optimizer"} <= set(failures(found))
+    assert 'waive: {duration: "x",' in waiver(found)
+
+
+@pytest.mark.parametrize("reason", ["no", "1e-3", "a, b: {c} # d", 'it\'s "so"', "naïve\nline"])
+def test_line_keeps_earlier_reasons_as_text(reason):
+    found = rows(observe(Loop), observe(Deeper, torch.tanh), parity={"waive": {"init": reason}})
+    assert yaml.safe_load(waiver(found))["waive"]["init"] == reason
+
+
+@pytest.mark.parametrize(
+    ("check", "enough", "too_little"),
+    [("parameters", 47, 46), ("trained", 47, 46), ("modules", 34, 33), ("flops", 48, 47)],
+)
+def test_tolerance_is_relative_to_the_smaller_arm(check, enough, too_little):
+    both = observe(Loop), observe(Deeper, torch.tanh)
+    passed = rows(*both, parity={"tolerance": {check: f"{enough}%"}})[check]
+    assert passed.status == "match"
+    assert passed.detail.endswith(f"within {enough}%")
+    assert rows(*both, parity={"tolerance": {check: f"{too_little}%"}})[check].voids
+
+
+def test_tolerance_on_updates_compares_those_that_both_made():
+    both = observe(Loop), observe(variant(updates=39), torch.tanh)
+    assert not failures(rows(*both, parity={"tolerance": {"updates": "3%"}}))
+    assert "updates" in failures(rows(*both, parity={"tolerance": {"updates": "2%"}}))
+
+
+def test_tolerance_on_calls_excuses_no_other_mode():
+    both = arms(Loop, variant(before=lambda self: self.net.train(self.update < 9)))
+    assert rows(*both, parity={"tolerance": {"modules": "50%"}})["modules"].voids
+
+
+def judged(trials, read=("k",), results=None, **keys):
+    evidence = {
+        TrialKey(*key): TrialEvidence(
+            observation=observation,
+            config_read=frozenset(read),
+            origin=Origin("", results(key) if results else "same"),
+        )
+        for key, observation in trials.items()
+    }
+    return {row.check: row for row in compare(loops.study(**keys), evidence)}
+
+
+SWITCH = {"a": {"config": {"k": 0}}, "b": {"config": {"k": 1}}}
+
+
+def test_key_that_nobody_read_is_a_mismatch():
+    trials = {("a", (), 0): observe(Loop), ("b", (), 0): observe(Loop, torch.tanh)}
+    assert judged(trials, arms=SWITCH)["config"].detail == "k differs, and was read"
+    assert failures(judged(trials, read=(), arms=SWITCH)) == {
+        "config": "`k` differs, but was never read by a or b"
+    }
+
+
+def test_switch_that_does_nothing_is_a_mismatch_unless_results_differ():
+    trials = {("a", (), 0): observe(Loop), ("b", (), 0): observe(Loop)}
+    assert "a and b ended with identical" in failures(judged(trials, arms=SWITCH))["config"]
+    assert not failures(judged(trials, results=str, arms=SWITCH))
+
+
+def test_switch_may_do_nothing_at_some_seeds():
+    trials = {(arm, (), seed): observe(Loop, seed=seed) for arm in "ab" for seed in (0, 1)}
+    trials["b", (), 1] = observe(Loop, torch.tanh, seed=1)
+    assert not failures(judged(trials, arms=SWITCH, seeds=[0, 1]))
+
+
+def test_script_that_ignores_its_seed_is_a_mismatch():
+    class Stubborn(Loop):
+        def model(self):
+            torch.manual_seed(42)
+            return super().model()
+
+    trials = {("a", (), seed): observe(Stubborn, seed=seed) for seed in (0, 1)}
+    assert (
+        "a ended with identical weights and results at seeds 0 and 1"
+        in (failures(judged(trials, seeds=[0, 1]))["config"])
+    )
+
+
+def test_sweep_waives_nothing_and_its_point_is_named():
+    keys = {"arms": {"a": {}, "b": {"sweep": {"k": [1, 2]}}}, "gates": {"g": "a.x > b(k=2).x"}}
+    trials = {
+        ("a", (), 0): observe(Loop),
+        ("b", (("k", 1),), 0): observe(Loop),
+        ("b", (("k", 2),), 0): observe(Deeper, torch.tanh),
+    }
+    found = failures(judged(trials, **keys))
+    assert found["parameters"] == "a against b(k=2): 155 against 227 parameters"
+    assert "config" not in found
+
+
+def test_other_library_version_is_a_mismatch_in_precision():
+    evidence = {
+        TrialKey(arm, (), 0): TrialEvidence(
+            observation=observe(Loop), origin=Origin("", arm, environment={"torch": version})
+        )
+        for arm, version in (("a", "2.13"), ("b", "2.14"))
+    }
+    details = [row.detail for row in compare(loops.study(), evidence) if row.voids]
+    assert details == ["torch 2.13 against 2.14"]
+
+
+def infer(passes=1, **options):
+    def run(_):
+        net = Net(torch.relu).eval()
+        with torch.inference_mode():
+            for _ in range(passes):
+                net(X)
+
+    return watch(run, **options)
+
+
+def test_inference_is_measured_and_training_is_absent():
+    found = statuses(rows(infer(), infer()))
+    absent = {"config", "trained", "data", "updates", "optimizer", "backward"}
+    assert found == {check: "absent" if check in absent else "match" for check in found}
+    assert set(failures(rows(infer(), infer(2)))) == {"modules", "flops"}
+    assert infer(10**6, preflight=True).stopped
+
+
+def from_source(tmp_path, source, **options):
+    (tmp_path / "a_trial.py").write_text(source)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.syspath_prepend(tmp_path)
+        try:
+            return watch(lambda one: importlib.import_module("a_trial").run(one), **options)
+        finally:
+            del sys.modules["a_trial"]
+
+
+def test_study_of_scalars_has_nothing_to_compare(tmp_path):
+    seen = from_source(tmp_path, "import numpy as np\ndef run(t): np.ones(3).mean()")
+    assert set(statuses(rows(seen, seen)).values()) == {"absent"}
+    assert (seen.parameters, seen.updates) == (0, 0)
+
+
+@pytest.mark.parametrize(
+    "body", ["np.eye(2) @ np.eye(2)", "np.linalg.inv(np.eye(2))", "import subprocess, xxhash"]
+)
+def test_work_outside_torch_is_unobserved(tmp_path, body):
+    seen = from_source(tmp_path, f"import numpy as np\ndef run(t): {body}")
+    found = rows(seen, seen)
+    assert set(failures(found)) == set(MEASURED_CHECKS)
+    assert waiver(found) == "parity: {waive: {all: accepted unmeasured}}"
+    assert seen.parameters is None
+    waived = rows(seen, seen, **yaml.safe_load(waiver(found)))["flops"]
+    assert (waived.status, waived.detail[:13]) == ("waived", "not observed:")
+
+
+def test_marked_batches_are_compared_without_torch(tmp_path):
+    source = "import numpy as np\ndef run(t): list(t.batches(np.arange({}).reshape(-1, 2)))"
+    one, other = (from_source(tmp_path, source.format(span)) for span in ("0, 8", "1, 9"))
+    assert rows(one, one)["data"].detail == "4 batches, in order"
+    assert "data" not in waiver(rows(one, one))
+    assert rows(one, other)["data"].status == "mismatch"
+    assert from_source(tmp_path, source.format(1000), preflight=True).stopped
+
+
+def test_updates_by_hand_leave_only_the_optimizer_unobserved():
+    def step(self, x, y):
+        self.net.zero_grad()
+        self.loss(x, y).backward()
+        for parameter in self.net.parameters():
+            parameter.data -= 0.1 * parameter.grad
+
+    found = rows(*arms(variant(optimizer=lambda self: None, step=step)))
+    assert list(failures(found)) == ["optimizer"]
+    assert found["updates"].detail == "40 updates, 320 examples"
+
+
+def test_training_without_gradients_is_unobserved():
+    def step(self, x, y):
+        self.net(x)
+        self.net.last.bias.data += 1
+
+    assert (
+        rows(*arms(variant(optimizer=lambda s: None, step=step)))["updates"].status == "unobserved"
+    )
+
+
+def test_bare_tensors_are_counted_and_their_data_must_be_marked():
+    parts = {
+        "model": lambda self: torch.zeros(6, 3, requires_grad=True),
+        "optimizer": lambda self: torch.optim.SGD([self.net], lr=0.1),
+        "loss": lambda self, x, y: nn.functional.cross_entropy(self.activation(x) @ self.net, y),
+        "evaluate": lambda self: None,
+    }
+    found = rows(*arms(variant(Sliced, **parts)))
+    assert (list(failures(found)), found["data"].status) == (["data"], "unobserved")
+    assert found["parameters"].detail == "18 parameters, 18 trainable"
+    assert not failures(rows(*arms(variant(Marked, **parts))))
+
+
+def test_unreadable_batch_is_unobserved():
+    def batches(self):
+        marked = self.observer.batches((*batch, object()) for batch in Sliced.batches(self))
+        return (batch[:2] for batch in marked)
+
+    assert rows(*arms(variant(batches=batches)))["data"].status == "unobserved"
+
+
+def test_fault_in_observation_spares_the_training_and_matches_nothing(monkeypatch, capsys):
+    monkeypatch.setattr(inputs, "digest", lambda tensor: 1 / 0)
+    found = rows(*arms(Loop))
+    assert {found[check].status for check in MEASURED_CHECKS} == {"unobserved"}
+    assert "ZeroDivisionError" in capsys.readouterr().err
+
+
+def test_accelerator_checksums_locate_a_changed_label(monkeypatch):
+    def on_device(tensor):
+        return tensors.checksum(tensor.contiguous())
+
+    monkeypatch.setattr(inputs, "digest", on_device)
+    changed = variant(Sliced, edit=lambda self, x, y: (x, y.roll(int(self.update == 33))))
+    assert failures(rows(*arms(Sliced, changed))) == {"data": "update 33: the labels differ"}
+
+
+def test_processes_merge_in_any_order_without_their_launcher():
+    def rank(number, observation):
+        return replace(observation, processes=(replace(observation.processes[0], rank=number),))
+
+    parts = [watch(lambda _: None), rank(1, observe(Loop, seed=1)), observe(Loop)]
+    job = merge(parts)
+    assert job == merge(parts[::-1])
+    assert (job.parameters, job.updates, len(job.processes)) == (155, 40, 2)
+    assert "2 against 1 process" in rows(job, observe(Loop, torch.tanh))["data"].detail
+    assert rows(job, unobserved("not Python"))["init"].detail == "b: not Python"
+
+
+def test_observation_survives_json_and_is_small():
+    observation = observe(variant(updates=1100))
+    text = json.dumps(asdict(observation))
+    assert TypeAdapter(Observation).validate_json(text) == observation
+    assert len(text) < 6000
+
+
+def test_finish_restores_torch():
+    before = dict(vars(nn.Module)), torch.save, torch.autograd.backward, torch.Tensor.backward
+    watch(lambda _: Net(torch.relu)(X))
+    assert (
+        dict(vars(nn.Module)),
+        torch.save,
+        torch.autograd.backward,
+        torch.Tensor.backward,
+    ) == before
+    assert not torch._C._len_torch_function_stack()
