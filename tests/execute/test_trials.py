@@ -72,6 +72,15 @@ def test_a_key_counts_as_read_however_it_was_read(project):
     assert {n: found[f"{n} seed 0"].config_read for n in ways} == {n: w[1] for n, w in ways.items()}
 
 
+def test_trials_of_one_arm_share_in_memory_only_what_is_equal(project):
+    project.trial("t.config.get(str(t.seed)); t.log(x=t.seed)")
+    one, other = project.run(seeds=[0, 1]).values()
+    assert one.origin.environment is other.origin.environment
+    assert one.observation is other.observation
+    assert (one.config_read, other.config_read) == ({"0"}, {"1"})
+    assert one.origin.results != other.origin.results
+
+
 def test_a_trial_does_not_see_what_another_did_to_globals(project):
     project.trial("""
         import json, random

@@ -5,6 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from ablagate.evidence.records import TrialEvidence
+from ablagate.evidence.sharing import sharing
 from ablagate.execute.cache import Cache, Entry, read_entry, remove
 from ablagate.execute.crashes import Unusable
 from ablagate.execute.identity import Conditions
@@ -21,11 +22,12 @@ class Shelf:
         self.cache = cache
         self.evidence: dict[TrialKey, TrialEvidence] = {}
         self._entries: dict[TrialKey, Entry] = {}
+        self._firsts: dict[str, TrialEvidence] = {}
         arms = recipes.study.arms.values()
         self._read_by_others = {name for arm in arms for name in (arm.parent, *arm.needs)}
 
     def put(self, key: TrialKey, entry: Entry, trial: TrialEvidence) -> None:
-        self.evidence[key] = trial
+        self.evidence[key] = sharing(trial, self._firsts.setdefault(key.arm, trial))
         if key.arm in self._read_by_others:
             self._entries[key] = entry
 
