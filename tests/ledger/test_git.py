@@ -12,7 +12,7 @@ def test_a_crlf_checkout_verifies_though_the_project_ignores_parquet(advanced, t
     advanced.commit()
     advanced.git("clone", "-c", "core.autocrlf=true", ".", tmp_path / "clone")
     clone = Lab(tmp_path / "clone")
-    assert b"\r\n" in (clone.root / "ledger/gating/0002-verdict/trials.json").read_bytes()
+    assert b"\r\n" in (clone.root / "ledger/gating/0002-verdict/trials.jsonl").read_bytes()
     assert clone.check(since="HEAD").passed
     clone.edit("gates/study.yaml", "5pp", "4pp")
     assert "5pp -> " in clone.check().message

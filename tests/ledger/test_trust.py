@@ -162,7 +162,7 @@ def test_malformed_and_explosive_evidence_is_refused(closed):
         ("items-0000.parquet", parquet(pa.table({"item": [[1]]})), "holds list"),
         ("items-0000.parquet", parquet(pa.table({"item": [1]})), "run past the end"),
         ("items-0000.parquet", b"PAR1", "items-0000.parquet: This evidence cannot be read"),
-        ("trials.json", b"[" * 100_000, "trials.json: This evidence cannot be read"),
+        ("trials.jsonl", b"[" * 100_000, "trials.jsonl: This evidence cannot be read"),
     ]:
         rebind(name, content)
         with pytest.raises(VerificationError, match=says):
@@ -268,6 +268,6 @@ def test_a_crash_between_an_entry_and_its_head_loses_nothing(closed):
     head = Path("ledger/gating/head.dsse.json").read_bytes()
     reopen(closed.root, "gating", "A bug.")
     Path("ledger/gating/head.dsse.json").write_bytes(head)
-    closed.write("ledger/gating/.draft/trials.json", "[")
+    closed.write("ledger/gating/.draft/trials.jsonl", "[")
     assert ablagate.run(closed.path).path == "ledger/gating/0005-verdict"
     assert closed.check("close").passed

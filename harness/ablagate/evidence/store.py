@@ -1,11 +1,11 @@
-"""Evidence as files: `trials.json`, and the items of each arm as Parquet.
+"""Evidence as files: `trials.jsonl`, a line for each trial, and the items of each arm as Parquet.
 
 `load` takes bytes from a stranger. It checks sizes before it expands anything.
 """
 
 from __future__ import annotations
 
-import json
+import io
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -19,10 +19,11 @@ from pydantic import NonNegativeInt, TypeAdapter, ValidationError
 from ablagate.errors import Location, VerificationError
 from ablagate.evidence.observation import Observation
 from ablagate.evidence.records import Evidence, Origin, TrialEvidence
+from ablagate.evidence.sharing import sharing
 from ablagate.study.expression import Scalar
 from ablagate.study.plan import TrialKey
 
-INDEX = "trials.json"
+INDEX = "trials.jsonl"
 MAX_CELLS = 500_000_000
 MAX_EXPANDED_BYTES = 8 * 2**30
 
@@ -66,7 +67,7 @@ def dump(evidence: Evidence) -> dict[str, bytes]:
     """File names to their contents. Trials of one arm share a Parquet file, schema permitting."""
     parts: dict[tuple[str, pa.Schema], tuple[str, list[pa.Table]]] = {}
     filled: dict[str, int] = {}
-    lines = []
+    index = io.BytesIO()
     for key, trial in evidence.items():
         rows = None
         if trial.items is not None:
@@ -76,8 +77,8 @@ def dump(evidence: Evidence) -> dict[str, bytes]:
             rows = (name, filled.get(name, 0), len(trial.items))
             filled[name] = rows[1] + rows[2]
         entry = _Trial(key.arm, dict(key.point), key.seed, rows, _record(trial))
-        lines.append(json.dumps(_adapter(_Trial).dump_python(entry, mode="json")))
-    files = {INDEX: ("[\n" + ",\n".join(lines) + "\n]\n").encode()}
+        index.write(_adapter(_Trial).dump_json(entry) + b"\n")
+    files = {INDEX: index.getvalue()}
     for name, tables in parts.values():
         sink = pa.BufferOutputStream()
         table = pa.concat_tables(tables).replace_schema_metadata()
@@ -88,18 +89,20 @@ def dump(evidence: Evidence) -> dict[str, bytes]:
 
 def load(files: Mapping[str, bytes]) -> dict[TrialKey, TrialEvidence]:
     """The reverse of `dump`. Raises VerificationError, naming the file."""
-    try:
-        trials: list[_Trial] = _adapter(list[_Trial]).validate_json(files.get(INDEX, b""))
-    except ValidationError as error:
-        raise _malformed(INDEX, error.errors()[0]["msg"]) from None
     tables = _Tables(files)
     evidence = {}
-    for trial in trials:
+    latest: dict[str, TrialEvidence] = {}
+    for line in io.BytesIO(files.get(INDEX, b"")):
+        try:
+            trial: _Trial = _adapter(_Trial).validate_json(line)
+        except ValidationError as error:
+            raise _malformed(INDEX, error.errors()[0]["msg"]) from None
         key = TrialKey(trial.arm, tuple(sorted(trial.point.items())), trial.seed)
         if key in evidence:
             raise _malformed(INDEX, f"{key} is listed twice")
         items = tables.rows(*trial.rows) if trial.rows else None
-        evidence[key] = replace(_evidence(trial.record), items=items)
+        found = replace(_evidence(trial.record), items=items)
+        evidence[key] = latest[key.arm] = sharing(found, latest.get(key.arm, found))
     return evidence
 
 

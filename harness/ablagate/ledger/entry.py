@@ -105,7 +105,7 @@ def read_files(entry: Entry[Record]) -> dict[str, bytes]:
 
 def _digest(name: str, content: bytes) -> str:
     """Text counts with LF line ends, so that a CRLF checkout verifies."""
-    text = name.endswith((".json", ".md"))
+    text = name.endswith((".jsonl", ".md"))
     return hashlib.sha256(content.replace(b"\r\n", b"\n") if text else content).hexdigest()
 
 

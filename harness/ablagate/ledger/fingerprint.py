@@ -21,7 +21,7 @@ SAME_SCRIPT = 0.8
 """The share of an entry file's statements that new code must hold to count as its descendant."""
 TELLING = 5
 """Fewer shared statements than this say nothing: thin entry files all look alike."""
-_SCRIPTS = (".py", ".sh", ".bash", ".r", ".jl", ".js", ".lua", ".pl")
+SCRIPTS = (".py", ".sh", ".bash", ".r", ".jl", ".js", ".lua", ".pl")
 
 
 @dataclass(frozen=True)
@@ -117,7 +117,7 @@ class _Scan:
         return [
             path
             for path in paths
-            if path.suffix.lower() in _SCRIPTS
+            if path.suffix.lower() in SCRIPTS
             and path.is_relative_to(self.root)
             and os.path.isfile(path)
         ]

@@ -7,7 +7,7 @@ from pathlib import Path
 from ablagate.errors import InputError, Refusal
 from ablagate.ledger.book import Ledger
 from ablagate.ledger.entry import Entry
-from ablagate.ledger.fingerprint import Code, changed_files, read_code
+from ablagate.ledger.fingerprint import SCRIPTS, Code, changed_files, read_code
 from ablagate.ledger.history import History
 from ablagate.ledger.records import Judgement
 from ablagate.study import PathLike, load
@@ -50,9 +50,13 @@ class Project:
         return history.standing[-1]
 
     def stale(self, record: Judgement) -> list[str]:
-        """The code and inputs that have changed since `record`. Inputs may be absent, as in CI."""
+        """The code and inputs that have changed since `record`. Data may be absent, as in CI."""
         present = {name: d for name, d in record.inputs.items() if (self.root / name).exists()}
-        changed = changed_files(self.root, record.provenance.code)
+        changed = [
+            name
+            for name in changed_files(self.root, record.provenance.code)
+            if name.lower().endswith(SCRIPTS) or (self.root / name).exists()
+        ]
         # A new file on the import path may shadow one that ran.
         changed += sorted(self.code.fingerprint.files.keys() - record.code.files.keys())
         if present:
