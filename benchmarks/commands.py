@@ -3,6 +3,7 @@
 Run from the repository's root: python benchmarks/commands.py
 """
 
+import compileall
 import json
 import os
 import subprocess
@@ -69,6 +70,7 @@ def multiply(root):
 
 
 def main():
+    compileall.compile_dir(ablagate.__path__[0], quiet=1)  # as pip does
     print("| Command | Best of 5 |\n|---|---:|")
     row("`--help`", command("--help"))
     if Path("ledger/ceer").exists():

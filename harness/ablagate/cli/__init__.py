@@ -3,6 +3,8 @@
 Each command imports its workflow when it is called, which keeps `--help` quick.
 """
 
+import atexit
+import gc
 import sys
 import traceback
 from typing import Annotated
@@ -45,6 +47,9 @@ def _options(
 
 
 def main() -> None:
+    # Most objects come from imports and live to the end: searching them for garbage is wasted time.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     try:
         app(prog_name="ablagate")
     except AblagateError as error:
