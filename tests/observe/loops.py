@@ -1,12 +1,16 @@
 """A small training loop whose every part can be replaced, observed in this process."""
 
 import itertools
+import json
+from dataclasses import asdict
 
 import torch
+from pydantic import TypeAdapter
 from torch import nn
 from torch.nn import functional as F
 from torch.utils.data import DataLoader, TensorDataset
 
+from ablagate.evidence.observation import Observation
 from ablagate.evidence.records import TrialEvidence
 from ablagate.judging.parity import compare, compare_early
 from ablagate.observe import Observer, PreflightOver
@@ -14,6 +18,7 @@ from ablagate.study import from_document
 from ablagate.study.plan import TrialKey
 
 torch.set_num_threads(1)
+_ADAPTER = TypeAdapter(Observation)
 _source = torch.Generator().manual_seed(5)
 X, Y = torch.randn(64, 6, generator=_source), torch.randint(3, (64,), generator=_source)
 
@@ -121,6 +126,11 @@ def watch(function, seed=0, **options):
 
 def observe(loop, activation=torch.relu, **options):
     return watch(lambda observer: loop(observer, activation).run(), **options)
+
+
+def stored(observation):
+    """The observation as `verify` reads it, whatever the order of its keys."""
+    return _ADAPTER.validate_json(json.dumps(asdict(observation), sort_keys=True))
 
 
 def study(**keys):

@@ -2,6 +2,7 @@
 
 import contextlib
 import copy
+import itertools
 import random
 from typing import NamedTuple
 
@@ -254,9 +255,25 @@ def focal(self, x, y):
     return -((1 - chosen.exp().detach()) * chosen).mean()
 
 
+def adversarial(self, x, y):
+    x = x.clone().requires_grad_()
+    (slope,) = torch.autograd.grad(Loop.loss(self, x, y), x)
+    return Loop.loss(self, x.detach() + (self.update > 9) * slope.sign(), y)
+
+
 def on_a_device(self, x, y):
     with torch.device("cpu"):
         return Loop.loss(self, x, y)
+
+
+def validate(self, net):
+    if self.update % 10 == 1:
+        with torch.no_grad():
+            net(X)
+
+
+def ahead(batches):
+    return (batch for batch, _ in itertools.pairwise(batches))
 
 
 def sequential(self, dropout):
@@ -287,6 +304,7 @@ SAME_CODE = {
     "structured batches": Structured,
     "torch.func": Functional,
     "the fused encoder and cumprod": Encoder,
+    "adversarial examples": variant(loss=adversarial),
     "a device context": variant(Sliced, loss=on_a_device),
 }
 OTHER_CODE = {
@@ -299,8 +317,17 @@ OTHER_CODE = {
         {"model": lambda self: sequential(self, 1)},
     ),
     "another loss": (Loop, {"loss": focal}),
+    "soft labels": (Loop, {"edit": lambda self, x, y: (x, F.one_hot(y, 3) * 0.9 + 0.03)}),
     "another loss without a loader": (Sliced, {"loss": focal}),
     "an averaged copy in one arm": (Sliced, dict(vars(Averaged))),
+    "an averaged copy that is validated in one arm": (
+        variant(Averaged, before=lambda self: validate(self, self.net)),
+        {"before": lambda self: validate(self, self.average)},
+    ),
+    "a trainer that fetches ahead": (
+        variant(batches=lambda self: ahead(Loop.batches(self))),
+        {},
+    ),
     "a rate of 0.1 / 10 and a decay of 0.0": (
         Loop,
         {"optimizer": lambda s: torch.optim.SGD(s.net.parameters(), 0.1 * 0.1, weight_decay=0.0)},

@@ -1,6 +1,5 @@
 """The catalogue of planted confounds: each is caught by the right checks, and explained."""
 
-import copy
 import functools
 
 import pytest
@@ -10,7 +9,19 @@ from torch import nn
 from torch.nn import functional as F
 from torch.utils.data import DataLoader, TensorDataset
 
-from tests.observe.loops import Loop, Marked, Net, Sliced, X, Y, failures, observe, rows, variant
+from tests.observe.loops import (
+    Loop,
+    Marked,
+    Net,
+    Sliced,
+    X,
+    Y,
+    failures,
+    observe,
+    rows,
+    stored,
+    variant,
+)
 
 CATALOGUE = {}
 
@@ -33,6 +44,7 @@ Grouped = variant(
         ]
     )
 )
+Preloaded = variant(batches=lambda self: list(self.loader()) * 5)
 Deep = variant(model=lambda self: Net(self.activation, blocks=2))
 ByHand = variant(Sliced, loss=lambda self, x, y: ((self.net(x)[:, 0] - y) ** 2).mean())
 
@@ -47,6 +59,33 @@ def plateau(self, patience=2):
 
 Cosine = variant(setup=cosine, after=lambda self: self.schedule.step())
 Plateau = variant(setup=plateau, after=lambda self: self.schedule.step(1.0))
+Binary = variant(
+    loss=lambda self, x, y: F.binary_cross_entropy_with_logits(self.net(x)[:, 0], (y > 0).float())
+)
+TwoViews = variant(
+    view=lambda self, x: x * 2,
+    loss=lambda self, x, y: F.cross_entropy(self.net(x) + self.net(self.view(x)), y),
+)
+
+
+class Regrouped(Grouped):
+    def moved(self):
+        return 0
+
+    def setup(self):
+        decayed, plain = self.opt.param_groups
+        decayed["params"].append(plain["params"].pop(self.moved()))
+
+
+class Alternating(Loop):
+    def setup(self):
+        self.other = torch.optim.SGD(self.net.parameters(), lr=0.01, momentum=0.5)
+
+    def after(self):
+        self.loss(X[:8], Y[:8]).backward()
+        self.other.step()
+
+
 OneFrozen = variant(Deep, setup=lambda self: self.net.blocks[0].requires_grad_(False))
 
 
@@ -87,7 +126,7 @@ def gradient_multiplied_by_zero(self):
     self.net.first.bias.register_hook(lambda gradient: gradient * 0)
 
 
-@planted("backward", "update 2", part="before")
+@planted("trained backward", "by update 21: 155 against 99 trainable", part="before")
 def layer_frozen_late(self):
     self.net.first.requires_grad_(self.update < 20)
 
@@ -129,6 +168,19 @@ def labels_changed_once_after_the_loader(self, x, y):
 @planted("data", "update 30: the inputs differ", part="edit")
 def noise_added_late_after_the_loader(self, x, y):
     return x + 1e-3 * (self.update >= 30), y
+
+
+@planted("data", "update 18: the labels differ", part="edit")
+def labels_of_the_batch_before(self, x, y):
+    given, self.labels = self.labels if self.update == 18 else y, y
+    return x, given
+
+
+@planted("data", "update 31: the inputs and labels differ", Preloaded, "batches")
+def preloaded_batches_taken_out_of_turn(self):
+    batches = list(Preloaded.batches(self))
+    batches[30], batches[31] = batches[31], batches[30]
+    return batches
 
 
 @planted("data", "update 7: the inputs differ", Marked, "edit")
@@ -223,6 +275,59 @@ def tensor_rate_changed_in_place(self):
     self.opt.param_groups[0]["lr"].fill_(0.25 if self.update >= 4 else 0.5)
 
 
+@planted("optimizer", "the groups hold other tensors", Regrouped, "moved")
+def other_parameters_in_the_decayed_group(self):
+    return 1
+
+
+@planted("optimizer", "update 1: gradient clipping none against norm 1", part="step")
+def gradients_clipped(self, x, y):
+    self.opt.zero_grad()
+    self.loss(x, y).backward()
+    nn.utils.clip_grad_norm_(self.net.parameters(), 1.0)
+    self.opt.step()
+
+
+@planted("optimizer", "update 21: began at update 1 against 21", part="after")
+def optimizer_made_anew(self):
+    if self.update == 20:
+        self.opt = self.optimizer()
+
+
+@planted("optimizer", "update 4: plateau last_epoch 3 against 4", Plateau, "after")
+def reactive_schedule_stepped_more_often(self):
+    for _ in range(1 + (self.update == 3)):
+        self.schedule.step(1.0)
+
+
+@planted("optimizer", "update 74: lr 0.01 against 0.1", Alternating, "before")
+def rate_of_the_second_optimizer(self):
+    self.other.param_groups[0]["lr"] = 0.1 if self.update >= 37 else 0.01
+
+
+@planted("backward", "update 37: backward passes 1 against 2", part="loss")
+def backward_twice_in_one_update(self, x, y):
+    loss = Loop.loss(self, x, y)
+    if self.update == 37:
+        loss.backward(retain_graph=True)
+    return loss
+
+
+@planted("data", "update 1: the labels differ", Binary, "edit")
+def float_labels_flipped(self, x, y):
+    return x, 2 - y
+
+
+@planted("data", "update 37: further inputs or targets differ", TwoViews, "view")
+def second_view_changed_late(self, x):
+    return x * (3 if self.update >= 37 else 2)
+
+
+@planted("modules", "update 37: 3 against 4 calls; Dropout", part="before")
+def dropout_left_in_eval_mode(self):
+    self.net.dropout.train(self.update < 37)
+
+
 @planted("modules", "update 35: Linear on [8x6] in train mode against", part="before")
 def left_in_eval_mode(self):
     self.net.train(self.update < 35)
@@ -247,10 +352,10 @@ def second_forward_pass_once(self, x, y):
     return Loop.loss(self, x, y)
 
 
-@planted("parameters modules flops", "155 against 310", part="loss")
+@planted("parameters modules flops", "155 against 176", part="loss")
 def distillation_from_a_teacher(self, x, y):
     if self.update == 1:
-        self.teacher = copy.deepcopy(self.net).requires_grad_(False)
+        self.teacher = nn.Linear(6, 3).requires_grad_(False)
     with torch.no_grad():
         soft = self.teacher(x).softmax(-1)
     logits = self.net(x)
@@ -316,6 +421,7 @@ def test_confound_is_caught_explained_and_waived_by_its_line(name):
     found = rows(*both)
     assert set(failures(found)) == set(checks.split()), failures(found)
     assert any(says in detail for detail in failures(found).values()), failures(found)
+    assert rows(*map(stored, both)) == found
     (line,) = {row.waiver for row in found.values() if row.voids}
     assert not failures(rows(*both, **yaml.safe_load(line)))
 

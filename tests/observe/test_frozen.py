@@ -80,9 +80,9 @@ def fine_tune(net):
 
 def edit_and_restore(net):
     state = copy.deepcopy(net.state_dict())
-    nn.init.zeros_(net[1].last.bias)
+    net[1].last.bias.data.zero_()
     net(X)
-    net.load_state_dict(state)
+    net[1].last.bias.data.copy_(state["1.last.bias"])
 
 
 def swap_a_layer(net):

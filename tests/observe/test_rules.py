@@ -217,7 +217,14 @@ def test_study_of_scalars_has_nothing_to_compare(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "body", ["np.eye(2) @ np.eye(2)", "np.linalg.inv(np.eye(2))", "import subprocess, xxhash"]
+    "body",
+    [
+        "np.eye(2) @ np.eye(2)",
+        "np.linalg.inv(np.eye(2))",
+        "import subprocess",
+        "import hypothesis",
+        "\n  w = 1\n  for _ in range(3): w -= 0.1 * w",
+    ],
 )
 def test_work_outside_torch_is_unobserved(tmp_path, body):
     seen = from_source(tmp_path, f"import numpy as np\ndef run(t): {body}")
@@ -313,7 +320,7 @@ def test_observation_survives_json_and_is_small():
     observation = observe(variant(updates=1100))
     text = json.dumps(asdict(observation))
     assert TypeAdapter(Observation).validate_json(text) == observation
-    assert len(text) < 6000
+    assert len(text) < 7000
 
 
 def test_finish_restores_torch():

@@ -32,6 +32,8 @@ class Weights:
     trainable: int = 0
     trained: dict[int, int] = field(default_factory=dict)
     """Each update at which more parameters got their first gradient, to the count so far."""
+    thawed: dict[int, int] = field(default_factory=dict)
+    """Each sampled update at which the count of optimized, trainable parameters changed, to it."""
     untrained: tuple[str, ...] = ()
     """The first few trainable tensors that no gradient moved."""
     fixed: str = ""
@@ -58,6 +60,10 @@ class Data:
     """At each update, what the model was given, beyond the delivered batches."""
     labels: Series = field(default_factory=Series)
     """At each update, what the loss was given, beyond those."""
+    label_kind: str = ""
+    """The dtypes of the first update's labels that resemble no part of a delivered batch."""
+    others: Series = field(default_factory=Series)
+    """At each update, further constants that may be data or the mechanism's own, such as a mask."""
     sizes: Series = field(default_factory=Series)
     """The examples in each update."""
     examples: int = 0
@@ -91,6 +97,8 @@ class Work:
     forward: Series = field(default_factory=Series)
     """At each update, the work outside backward in the latest traced update."""
     backward: Series = field(default_factory=Series)
+    passes: Series = field(default_factory=Series)
+    """The backward passes in every update."""
     evaluation: int = 0
     evaluation_backward: int = 0
     evaluation_calls: int = 0
@@ -115,6 +123,8 @@ class Process:
     optimizer: Series = field(default_factory=Series)
     groups: tuple[int, ...] = ()
     """The parameters in each optimizer group."""
+    members: str = ""
+    """Digest of the names of the tensors in each."""
     calls: Calls = field(default_factory=Calls)
     work: Work = field(default_factory=Work)
     precision: Series = field(default_factory=Series)

@@ -32,6 +32,8 @@ class Series:
     """Some values in words, as changes to the note before; empty text removes an entry."""
     noted_until: int = 0
     """Every change up to this position has its note."""
+    each_noted: bool = False
+    """Whether every distinct value has a note, where it first occurs."""
 
     def note_at(self, position: int) -> Note | None:
         """The value at `position` in words, if it was noted."""
@@ -65,6 +67,8 @@ class Recorder:
         self._notes: dict[int, dict[str, str]] = {}
         self._budget = _NOTE_BUDGET
         self._first_unnoted: int | None = None
+        self._noted: set[int] = set()
+        self._each_noted = True
 
     def add(self, value: int, describe: Callable[[int], Note] | None = None) -> None:
         """Append a non-negative digest. `describe` is given only the few that are noted."""
@@ -85,9 +89,13 @@ class Recorder:
                 self._add_note(describe(value))
                 return
             self._first_unnoted = position
-        # From here on, notes fall on positions that are the same in every series.
-        if position % _spacing(position, 2) == 0 and self._budget > 0:
+        # From here on, notes fall on a few new values, and on the same positions in every series.
+        new = value not in self._noted
+        wanted = position % _spacing(position, 2) == 0 or (new and len(self._noted) < _MOST_RUNS)
+        if wanted and self._budget > 0:
             self._add_note(describe(value))
+        elif new:
+            self._each_noted = False
 
     def series(self) -> Series:
         exact = len(self._runs) <= _MOST_RUNS
@@ -100,6 +108,7 @@ class Recorder:
             marks="" if exact else marks,
             notes=dict(self._notes),
             noted_until=unnoted - 1 if self._notes else 0,
+            each_noted=self._each_noted and bool(self._notes),
         )
 
     def marks(self) -> str:
@@ -124,6 +133,7 @@ class Recorder:
             self._budget -= 8 + sum(len(name) + len(text) + 6 for name, text in changes.items())
         self._notes[self.length] = changes
         self._note = note
+        self._noted.add(self._value)
 
 
 def divergence(one: Series, other: Series) -> Divergence | None:

@@ -1,8 +1,8 @@
 """The training data of one process, seen as it is delivered and again as it is used.
 
 A batch from a DataLoader is training data once a backward pass follows it; a marked batch is so at
-once. What a model or a loss is then given is recorded only where it is none of the delivered
-tensors, so that an edit after the loader shows, and the same data twice does not.
+once. What a model or a loss is then given is recorded only where it is no tensor of the batches
+just delivered. So an edit after the loader shows, and so does a batch that is used out of turn.
 
 Only the digests are taken on the spot. The rest waits for many updates, to be done in one go:
 that is several times cheaper, and an accelerator is then seldom waited for.
@@ -11,7 +11,7 @@ that is several times cheaper, and an accelerator is then seldom waited for.
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import lru_cache
 from typing import Any
 
@@ -29,8 +29,10 @@ _MASK = 2**64 - 1
 
 _Batch = list[tuple[str | int, Any, Any, Digest]]
 """The path, dtype, shape and digest of each field."""
-Use = tuple[Digest, bool, Any]
-"""A digest; whether of a label; and its dtype and shape, if it counts only as a field's edit."""
+INPUT, LABEL, OTHER = range(3)
+Use = tuple[Digest, int, tuple[Any, int, int] | None]
+"""A digest and its role; and, if that role needs it to resemble a delivered field, its dtype, its
+number of elements and its role otherwise."""
 
 
 class DataLog:
@@ -55,13 +57,19 @@ class DataLog:
         self.examples = 0
         self.used = False
         self._total = 0
+        self._label_kind: set[str] = set()
         self._known: set[int] = set()
-        self._known_before: set[int] = set()
+        """The digests delivered during the update being recorded."""
+        self._ahead: set[int] = set()
+        """Those of the update before that it did not use, since a trainer may fetch ahead."""
         self._kinds: set[tuple[str, int]] = set()
         self._batches_due: list[_Batch] = []
-        self._updates_due: list[tuple[int, list[Use]]] = []
+        self._updates_due: list[tuple[int, list[Use], int]] = []
+        """Each update's examples, its uses, and the batches due by its end."""
         self._fields: dict[str | int, int] = {}
-        self._series = {name: Recorder() for name in ("batches", "inputs", "labels", "sizes")}
+        self._series = {
+            name: Recorder() for name in ("batches", "inputs", "labels", "others", "sizes")
+        }
 
     def deliver(self, batch: Any, *, marked: bool) -> None:
         if self.evaluated:
@@ -104,7 +112,7 @@ class DataLog:
             self.record()
 
     def update(self) -> None:
-        self._updates_due.append((self.examples, self.uses))
+        self._updates_due.append((self.examples, self.uses, len(self._batches_due)))
         self.examples, self.uses = 0, []
         self.recent -= 1
 
@@ -112,24 +120,28 @@ class DataLog:
         """Keep memory small, however many calls come before the next update."""
         if len(self.uses) > _MOST_HELD:
             self.record()
-            digests = self._used(self.uses, iter(self.fetch([use[0] for use in self.uses])))
-            self.uses = [(digests[0], False, None), (digests[1], True, None)]
+            digests, _ = self._used(self.uses, iter(self.fetch([use[0] for use in self.uses])))
+            self.uses = [(digest, role, None) for role, digest in enumerate(digests)]
 
     def record(self) -> None:
-        due = [field[3] for fields in self._batches_due for field in fields]
-        due += [use[0] for _, uses in self._updates_due for use in uses]
-        digests = iter(self.fetch(due))
-        if len(self._known) > _MOST_HELD:
-            self._known_before, self._known = self._known, set()
-        batches, inputs, labels, sizes = self._series.values()
-        for fields in self._batches_due:
-            batches.add(self._delivered(fields, digests))
-        for examples, uses in self._updates_due:
-            given = self._used(uses, digests)
-            inputs.add(given[0])
-            labels.add(given[1])
+        delivered = iter(self.fetch([field[3] for one in self._batches_due for field in one]))
+        used = iter(self.fetch([use[0] for _, uses, _ in self._updates_due for use in uses]))
+        batches, inputs, labels, others, sizes = self._series.values()
+        done = 0
+        for examples, uses, due in self._updates_due:
+            for fields in self._batches_due[done:due]:
+                batches.add(self._delivered(fields, delivered))
+            given, seen = self._used(uses, used)
+            done, self._ahead, self._known = due, self._known - seen, set()
+            inputs.add(given[INPUT])
+            labels.add(given[LABEL])
+            others.add(given[OTHER])
             sizes.add(examples, _describe_size)
             self._total += examples
+        if len(self._known) > _MOST_HELD:
+            self._known.clear()
+        for fields in self._batches_due[done:]:
+            batches.add(self._delivered(fields, delivered))
         self._batches_due.clear()
         self._updates_due.clear()
 
@@ -138,7 +150,12 @@ class DataLog:
         series = {name: recorder.series() for name, recorder in self._series.items()}
         fields = {str(name): f"{digest >> 32:08x}" for name, digest in self._fields.items()}
         examples = self._total if series["sizes"].length else self.examples
-        return Data(fields=fields, examples=examples, **series)
+        return Data(
+            fields=fields,
+            label_kind=" ".join(sorted(self._label_kind)),
+            examples=examples,
+            **series,
+        )
 
     def _read(self, batch: object) -> _Batch:
         return [
@@ -151,7 +168,7 @@ class DataLog:
             for path, leaf in leaves(batch)
         ]
 
-    def _delivered(self, fields: _Batch, digests: Any) -> int:
+    def _delivered(self, fields: _Batch, digests: Iterator[int]) -> int:
         combined = 0
         for path, dtype, shape, _ in fields:
             digest = next(digests)
@@ -165,18 +182,23 @@ class DataLog:
                 self._fields[path] = _chain(self._fields.get(path, 0), digest)
         return combined
 
-    def _used(self, uses: list[Use], digests: Any) -> list[int]:
-        """The digests of the inputs and of the labels that were not delivered, each once."""
-        combined, seen = [0, 0], set()
-        for _, label, layout in uses:
+    def _used(self, uses: list[Use], digests: Iterator[int]) -> tuple[list[int], set[int]]:
+        """By role, the digest of what was not just delivered; and every digest."""
+        combined, seen = [0, 0, 0], set()
+        for _, role, layout in uses:
             self.used = True
             digest = next(digests)
-            if digest in self._known or digest in seen or digest in self._known_before:
+            if digest in seen:
                 continue
-            if layout is None or _layout(*layout)[0] in self._kinds:
-                seen.add(digest)
-                combined[label] = _chain(combined[label], digest)
-        return combined
+            seen.add(digest)
+            if digest in self._known or digest in self._ahead:
+                continue
+            if layout and (kind := _layout(layout[0], (layout[1],))[0]) not in self._kinds:
+                role = layout[2]
+                if role == LABEL and not self._series["labels"].length:
+                    self._label_kind.add(kind[0])
+            combined[role] = _chain(combined[role], digest)
+        return combined, seen
 
 
 def _chain(before: int, digest: int) -> int:

@@ -54,6 +54,8 @@ class OwnSource:
             words = {name, *(word for module in imported for word in module.split("."))}
             if isinstance(node, ast.MatMult) or words & _MATRIX_NAMES:
                 return f"{file} does matrix work outside torch, which cannot be observed"
+            if isinstance(node, (ast.For, ast.While)) and any(map(_descends, ast.walk(node))):
+                return f"{file} seems to train outside torch, which cannot be observed"
             if words & _OTHER_PROCESSES or name in ("system", "popen", "fork", "spawn"):
                 return f"{file} may run other programs, which cannot be observed"
             for module in imported:
@@ -75,6 +77,16 @@ class OwnSource:
             with contextlib.suppress(SyntaxError):
                 tree = ast.parse(sys.orig_argv[-len(sys.argv)])
                 yield from (("the command", node) for node in ast.walk(tree))
+
+
+def _descends(node: ast.AST) -> bool:
+    """Whether `node` is a step such as `w -= rate * slope` or `w = w - rate * slope`."""
+    match node:
+        case ast.AugAssign(op=ast.Sub(), value=ast.BinOp(op=ast.Mult() | ast.Div())):
+            return True
+        case ast.Assign([ast.Name(name)], ast.BinOp(ast.Name(same), ast.Sub(), ast.BinOp())):
+            return name == same
+    return False
 
 
 def _harmless(name: str) -> bool:

@@ -98,7 +98,7 @@ class Observer:
         flops = self._watch.work.total if self._watch else 0
         return Observation(
             parameters=None if "parameters" in unseen else process.weights.total,
-            updates=None if "updates" in unseen else process.updates,
+            updates=None if "updates" in unseen else self._watch.updates if self._watch else 0,
             calls=None if "modules" in unseen else process.model_calls,
             flops=None if "flops" in unseen or not self._trace_all else flops,
             processes=(process,),

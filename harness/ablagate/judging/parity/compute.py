@@ -51,10 +51,10 @@ def _call_difference(one: Mapping[str, str], other: Mapping[str, str]) -> str:
         f"{one['calls']} against {other['calls']} calls" if one["calls"] != other["calls"] else ""
     )
     # A note that ends in "..." lists only its first kinds of call.
-    ours = [kind for kind in one if kind not in other and kind != "..."]
-    theirs = [kind for kind in other if kind not in one and kind != "..."]
+    ours = [kind for kind in sorted(one) if kind not in other and kind != "..."]
+    theirs = [kind for kind in sorted(other) if kind not in one and kind != "..."]
     recounted = [
-        kind for kind in one if kind != "calls" and one[kind] != other.get(kind, one[kind])
+        kind for kind in sorted(one) if kind != "calls" and one[kind] != other.get(kind, one[kind])
     ]
     if ours and theirs and not totals:
         how = f"{ours[0]} against {theirs[0]}"
@@ -87,6 +87,10 @@ def _work(check: str, pair: Pair) -> Finding:
         detail = f"{each}, {pair.allowance(check)}"
     else:
         detail = f"{flop(means[0])} an update"
+    passes = (one.passes, other.passes)
+    # Arms may divide equal work among passes differently, but not begin to in mid-run.
+    if inside and not tolerant and (where := divergence(*passes)) and where.first > 1:
+        return Finding("mismatch", explain(passes, where, differences, "more passes"), coverage)
     if pair.whole and not pair.unequal_length:
         if not pair.within(check, *after):
             return Finding("mismatch", f"{flop(*after)} in evaluation", coverage)

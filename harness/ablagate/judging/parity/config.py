@@ -76,7 +76,7 @@ def _canonical(value: Any) -> str:
 def _ending(trial: TrialEvidence) -> tuple[Any, ...] | None:
     """The final weights and the results of a trial that trained."""
     processes = trial.observation.processes if trial.observation else ()
-    if not any(process.updates and process.weights.final for process in processes):
+    if not any(process.updates and process.weights.changed for process in processes):
         return None
     weights = tuple(frozenset(process.weights.final.split()) for process in processes)
     return weights, trial.origin.results if trial.origin else None

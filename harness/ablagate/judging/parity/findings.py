@@ -65,7 +65,7 @@ def place(where: Divergence, unit: str = "update") -> str:
 
 def differences(one: Mapping[str, str], other: Mapping[str, str], lacking: str = "none") -> str:
     """The entries in which two notes differ, such as `lr 0.001 against 0.003`."""
-    names = [name for name in {**one, **other} if one.get(name) != other.get(name)]
+    names = _differing(one, other)
     if "class" in names:
         return f"{one['class']} against {other['class']}"
     return "; ".join(
@@ -74,11 +74,24 @@ def differences(one: Mapping[str, str], other: Mapping[str, str], lacking: str =
     )
 
 
+def _differing(one: Mapping[str, str], other: Mapping[str, str]) -> list[str]:
+    return sorted(name for name in {*one, *other} if one.get(name) != other.get(name))
+
+
 def noted_difference(
     one: Series, other: Series, where: Divergence
 ) -> tuple[int, Mapping[str, str], Mapping[str, str]] | None:
     """The first position from `where` on at which both series have notes, and they differ."""
     shared = min(one.length, other.length)
+    notes = [series.note_at(where.first) for series in (one, other)]
+    if where.first == where.last and notes.count(None) == 1:
+        # One did something new. The other did one of its few usual things: take the nearest.
+        index, new = notes.index(None), notes[0] or notes[1] or {}
+        steady = (one, other)[index]
+        usual = [steady.note_at(position) or {} for position in sorted(steady.notes)]
+        if steady.each_noted and new not in usual:
+            nearest = min(usual, key=lambda note: len(_differing(note, new)))
+            return (where.first, new, nearest) if index else (where.first, nearest, new)
     for position in sorted({where.first, *one.notes, *other.notes}):
         if where.first <= position <= shared:
             ours, theirs = one.note_at(position), other.note_at(position)

@@ -60,10 +60,7 @@ def _processes(evidence: Evidence, key: TrialKey) -> tuple[Process, ...]:
 
 
 def _ancestry(study: Study, key: TrialKey) -> Iterator[TrialKey]:
-    """The trials whose final weights `key` may use: its parent, and what either of them needs.
-
-    A parent's own parent counts only if the parent is an intervention, which changes nothing.
-    """
+    """The trials whose final weights `key` may use: its ancestors, and what any of them needs."""
     for name, earlier in study.prerequisites(key).items():
         yield earlier
         if name == study.arms[key.arm].parent:

@@ -1,10 +1,14 @@
 """The checks on what training was fed and how it stepped: `data`, `updates` and `optimizer`."""
 
+from dataclasses import replace
+
 from ablagate.evidence.observation import Data
 from ablagate.evidence.series import divergence
 from ablagate.judging.parity.findings import Finding, counted, differences, listed, place
 from ablagate.judging.parity.pair import Pair, explain
 
+_OWN_FROM_THE_START = 3
+"""A further input that differs within this many updates is taken to be the mechanism's own."""
 _NO_UPDATES = Finding("absent", "no arm made an update")
 
 
@@ -19,12 +23,23 @@ def data(pair: Pair) -> Finding:
     if pair.shared and all(batches) != any(batches):
         return Finding("mismatch", "only one arm's batches come from a loader or t.batches")
     inputs, labels = divergence(one.inputs, other.inputs), divergence(one.labels, other.labels)
+    left_out = []
+    if one.label_kind != other.label_kind:
+        labels, left_out = None, ["the losses' targets, which take other forms"]
     if where := min(filter(None, (inputs, labels)), key=lambda found: found.first, default=None):
         what = " and ".join(
             name for name, found in (("inputs", inputs), ("labels", labels)) if found == where
         )
-        edited = ", though the batches were delivered equal" if all(batches) else ""
-        return Finding("mismatch", f"{place(where)}: the {what} differ{edited}")
+        hint = ", though the batches were delivered equal" if all(batches) else ""
+        if not hint and where == inputs and where.first <= 2:
+            hint = "; batches drawn from a generator of their own would not shift with the model"
+        return Finding("mismatch", f"{place(where)}: the {what} differ{hint}")
+    if where := divergence(one.others, other.others):
+        if where.first > _OWN_FROM_THE_START and not left_out:
+            return Finding("mismatch", f"{place(where)}: further inputs or targets differ")
+        left_out.append("further inputs, which differ from the start")
+    if all(batches) and (where := divergence(one.sizes, other.sizes)):
+        return Finding("mismatch", f"{place(where)}: equal batches went into other updates")
     if pair.whole and batches[0] != batches[1]:
         detail = f"{batches[0]:,} against {counted(batches[1], 'batch')}"
         if pair.trains or not all(batches):
@@ -35,6 +50,8 @@ def data(pair: Pair) -> Finding:
         finding = Finding("match", f"{counted(min(batches), 'batch')}, in order")
     else:
         finding = Finding("match", f"inputs and labels of {counted(pair.shared, 'update')}")
+    if left_out:
+        finding = replace(finding, detail=f"{finding.detail}; without {' or '.join(left_out)}")
     both = [(one.inputs, other.inputs), (one.labels, other.labels)]
     return pair.over_shared(finding, *both, *[(one.batches, other.batches)] * all(batches))
 
@@ -82,6 +99,9 @@ def optimizer(pair: Pair) -> Finding:
     if same_model and one.groups != other.groups and sum(one.groups) == sum(other.groups):
         sizes = " against ".join(" + ".join(f"{n:,}" for n in arm.groups) for arm in (one, other))
         return Finding("mismatch", f"the groups hold {sizes} parameters", provisional=pair.partial)
+    alike = same_model and one.weights.trainable == other.weights.trainable
+    if alike and one.groups == other.groups and one.groups[1:] and one.members != other.members:
+        return Finding("mismatch", "the groups hold other tensors", provisional=pair.partial)
     if not one.optimizer.length and not other.optimizer.length:
         return Finding("absent", "no arm stepped an optimizer")
     name = (one.optimizer.note_at(1) or {}).get("class", "settings")

@@ -40,9 +40,23 @@ def trained(pair: Pair) -> Finding:
     if same_model and one.fixed != other.fixed:
         detail = f"{counted(ours, 'parameter')} trained in each, but other tensors are frozen"
         return Finding("mismatch", detail, provisional=pair.partial)
+    if late := _frozen_late(pair):
+        return Finding("mismatch", late)
     if ours != theirs:
         return Finding("match", f"{counts}, {pair.allowance('trained')}")
     return Finding("match", f"{counted(ours, 'parameter')} trained")
+
+
+def _frozen_late(pair: Pair) -> str | None:
+    """Arms that began with as many trainable parameters, and then froze other numbers of them."""
+    one, other = pair.one.weights.thawed, pair.other.weights.thawed
+    if not one or one.get(1) != other.get(1):
+        return None
+    for update in sorted(update for update in {*one, *other} if update <= pair.shared):
+        ours, theirs = (counts[max(at for at in counts if at <= update)] for counts in (one, other))
+        if not pair.within("trained", ours, theirs):
+            return f"by update {update:,}: {ours:,} against {theirs:,} trainable"
+    return None
 
 
 def _trained(process: Process, until: int | None) -> int:
@@ -56,6 +70,9 @@ def init(pair: Pair) -> Finding:
     if one.keys() != other.keys() and sorted(one.values()) == sorted(other.values()):
         return Finding("match", f"{counted(len(one), 'tensor')} began equal, some renamed")
     shared = [name for name in one if name in other]
+    if not shared and one and sorted(map(_shape, one)) == sorted(map(_shape, other)):
+        detail = f"{counted(len(one), 'tensor')} of equal shapes, renamed, began with other values"
+        return Finding("mismatch", detail, provisional=pair.partial and not pair.shared)
     if not shared:
         return Finding("absent", "no parameters share a name and shape")
     if differing := [name.partition("[")[0] for name in shared if one[name] != other[name]]:
@@ -65,3 +82,7 @@ def init(pair: Pair) -> Finding:
         )
         return Finding("mismatch", detail, provisional=pair.partial and not pair.shared)
     return Finding("match", f"{counted(len(shared), 'shared tensor')} began equal")
+
+
+def _shape(name: str) -> str:
+    return name.rpartition("[")[2].partition("]")[0]

@@ -13,7 +13,9 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.jit import ScriptModule
 from torch.nn.modules import module as modules
+from torch.nn.modules.dropout import _DropoutNd
 from torch.optim import optimizer as optimizers
 from torch.optim.lr_scheduler import ReduceLROnPlateau
 
@@ -35,13 +37,19 @@ def install(watch: Watch, patches: Patches) -> None:
 
 def _module_calls(watch: Watch, patches: Patches) -> None:
     original: Callable[..., Any] = nn.Module.__call__
-    is_compiling = torch.compiler.is_dynamo_compiling
+    is_compiling = torch.compiler.is_compiling
+    is_tracing = torch._C._is_tracing
     any_autocast = torch._C._is_any_autocast_enabled
 
     @passthrough
     @functools.wraps(original)
     def call_and_watch(module: Any, /, *args: Any, **kwargs: Any) -> Any:
-        if is_compiling() or module._compiled_call_impl is not None or watch.sink is None:
+        if (
+            is_compiling()
+            or is_tracing()
+            or module._compiled_call_impl is not None
+            or watch.sink is None
+        ):
             return original(module, *args, **kwargs)
         top_level = not watch.inside and watch.enter(module, args, kwargs)
         for parameter in module._parameters.values():
@@ -56,6 +64,16 @@ def _module_calls(watch: Watch, patches: Patches) -> None:
                 autocast = any_autocast() and calls.autocast()
                 watch.sink.append((type(module), shape, module.training, autocast))
                 break
+        else:
+            # Dropout owns no weights, and an arm may lack it, but not have it in the wrong mode.
+            if (
+                module.training is not watch.mode
+                and isinstance(module, _DropoutNd)
+                and watch.inside
+            ):
+                watch.sink.append((type(module), (), module.training, False))
+            elif type(module._parameters) is not dict and isinstance(module, ScriptModule):
+                watch.scripted(module, calls.shapes(args, kwargs))
         # This is all that `original` would do, and a frame saved pays for the frame added.
         if not top_level:
             return module._call_impl(*args, **kwargs)
@@ -69,7 +87,9 @@ def _module_calls(watch: Watch, patches: Patches) -> None:
     patches.replace(nn.Module, "__call__", call_and_watch)
 
 
-def _after(patches: Patches, owner: object, name: str, action: Callable[..., None]) -> None:
+def _after(
+    watch: Watch, patches: Patches, owner: object, name: str, action: Callable[..., None]
+) -> None:
     """Call `action` with the arguments of `owner.name`, whenever that has returned."""
     original = getattr(owner, name)
     uncompiled(action)
@@ -79,7 +99,10 @@ def _after(patches: Patches, owner: object, name: str, action: Callable[..., Non
     def patched(*args: Any, **kwargs: Any) -> Any:
         result = original(*args, **kwargs)
         if not torch.compiler.is_dynamo_compiling():
-            action(*args, **kwargs)
+            try:
+                action(*args, **kwargs)
+            except Exception:
+                watch.fail()
         return result
 
     patches.replace(owner, name, patched)
@@ -101,10 +124,10 @@ def _module_lives(watch: Watch, patches: Patches) -> None:
         if weights.updates:
             weights.inheritors.update(map(id, module.modules()))
 
-    _after(patches, nn.Module, "__init__", made)
-    _after(patches, nn.Module, "__setstate__", copied)
-    _after(patches, nn.Module, "load_state_dict", loaded)
-    _after(patches, nn.Module, "_apply", lambda *_, **__: watch.models_changed())
+    _after(watch, patches, nn.Module, "__init__", made)
+    _after(watch, patches, nn.Module, "__setstate__", copied)
+    _after(watch, patches, nn.Module, "load_state_dict", loaded)
+    _after(watch, patches, nn.Module, "_apply", lambda *_, **__: watch.models_changed())
     patches.enter_context(modules.register_module_parameter_registration_hook(watch.models_changed))
     patches.enter_context(modules.register_module_module_registration_hook(watch.models_changed))
 
@@ -133,7 +156,14 @@ def _steps(watch: Watch, patches: Patches) -> None:
     scaled_step, react = torch.amp.GradScaler.step, ReduceLROnPlateau.step
 
     def made(*_: object, **__: object) -> None:
-        watch.has_optimizer = watch.inputs.expects_training = True
+        watch.has_optimizer = True
+        watch.inputs.optimizer_made()
+
+    def clipped_norm(parameters: object, max_norm: object, *_: object, **__: object) -> None:
+        watch.optimizers.clipped("norm", max_norm)
+
+    def clipped_value(parameters: object, clip_value: object, *_: object, **__: object) -> None:
+        watch.optimizers.clipped("value", clip_value)
 
     def plateau_made(schedule: ReduceLROnPlateau, /, *_: object, **__: object) -> None:
         watch.optimizers.plateau(schedule, _rates(schedule))
@@ -155,8 +185,11 @@ def _steps(watch: Watch, patches: Patches) -> None:
         react(schedule, *args, **kwargs)
         watch.optimizers.plateau(schedule, rates)
 
-    _after(patches, torch.optim.Optimizer, "_patch_step_function", made)
-    _after(patches, ReduceLROnPlateau, "__init__", plateau_made)
+    _after(watch, patches, torch.optim.Optimizer, "_patch_step_function", made)
+    _after(watch, patches, ReduceLROnPlateau, "__init__", plateau_made)
+    for module in (nn.utils, nn.utils.clip_grad):
+        _after(watch, patches, module, "clip_grad_norm_", clipped_norm)
+        _after(watch, patches, module, "clip_grad_value_", clipped_value)
     patches.replace(ReduceLROnPlateau, "step", react_and_watch)
     patches.replace(torch.amp.GradScaler, "step", step_or_skip)
     patches.enter_context(optimizers.register_optimizer_step_pre_hook(watch.begin_step))
@@ -173,7 +206,7 @@ def _checkpoints(watch: Watch, patches: Patches) -> None:
         with torch._C.DisableTorchFunction():
             watch.weights.save(str(destination), _weights_in(obj))
 
-    _after(patches, torch, "save", saved)
+    _after(watch, patches, torch, "save", saved)
 
 
 def _weights_in(checkpoint: object, depth: int = 0) -> list[Tensor]:

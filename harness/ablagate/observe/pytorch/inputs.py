@@ -1,19 +1,19 @@
 """Which of the tensors that models and losses are given count as training data.
 
 What a model produced is not data, since it differs with the mechanism. Where batches are
-delivered, only the first call on each is read, because later inputs may depend on the model.
+delivered, the first call on each gets the data; other constants are recorded apart, since they may
+belong to the mechanism.
 """
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
 from weakref import WeakSet
 
 import torch
 from torch import Tensor
 
-from ablagate.observe.data import DataLog
+from ablagate.observe.data import INPUT, LABEL, OTHER, DataLog
 from ablagate.observe.pytorch.tensors import digest, tensors_in
 
 _MOST_CALLS_UNTRAINED = 64
@@ -55,30 +55,32 @@ class InputLog:
             if self.idle:
                 return
             data.trim()
-        elif tensors and tensors[0].ndim:
+        if not self.examples and tensors and tensors[0].ndim:
             self.examples = tensors[0].size(0)
         if before := self._without_gradient:
             self._taught |= any(one is other for one in tensors for other in before)
         if data.pending or data.recent > 0:
             opening, self._opening = self._opening or (tensors if first else ()), None
             for tensor in opening:
-                self._use(tensor, False, first=True, edit=tensor is not opening[0])
+                self._use(tensor, INPUT, True, None if tensor is opening[0] else OTHER)
+            for tensor in () if first or before else tensors:
+                self._use(tensor, OTHER, False, None)
             return
         uses = len(data.uses)
         for tensor in tensors:
-            self._use(tensor, False, first, False)
+            self._use(tensor, INPUT, first, None)
         if before and first and len(data.uses) == uses:
             # A head on a frozen backbone: the data is what the backbone was given.
             for tensor in before:
-                self._use(tensor, False, True, False)
+                self._use(tensor, INPUT, True, None)
 
-    def target(self, tensor: Tensor) -> None:
+    def target(self, tensor: Tensor, otherwise: int = LABEL) -> None:
         """A loss was given `tensor`. After a call without gradients, it may be a teacher's."""
         if self._data.pending or self._data.recent > 0:
             if self._without_gradient is None:
-                self._use(tensor, True, False, True)
+                self._use(tensor, LABEL, False, otherwise)
         elif not (self._taught and tensor.is_floating_point()):
-            self._use(tensor, True, False, False)
+            self._use(tensor, LABEL, False, None)
 
     def produced(self, result: object) -> None:
         """Remember tensors that came from a model, with their views, for as long as they live."""
@@ -91,6 +93,14 @@ class InputLog:
         found = _has_storage(tensor) and tensor.untyped_storage() in self._outputs
         self.feeds_back |= found
         return found
+
+    def optimizer_made(self) -> None:
+        """The calls so far were dry runs, unless a backward pass says otherwise."""
+        if not self.expects_training:
+            self.calls = self.examples = 0
+            self.idle = False
+            self._data.uses.clear()
+        self.expects_training = True
 
     def evaluation_ended(self) -> None:
         self._opening = self._without_gradient = None
@@ -108,11 +118,11 @@ class InputLog:
         self._taught = self.idle = data.evaluated = False
         self._opening = self._without_gradient = None
 
-    def _use(self, tensor: Tensor, label: bool, first: bool, edit: bool) -> None:
-        """With `edit`, the tensor counts only if it could be a delivered one, altered."""
+    def _use(self, tensor: Tensor, role: int, first: bool, otherwise: int | None) -> None:
+        """With `otherwise`, it has `role` only if it could be a delivered tensor, altered."""
         if tensor.requires_grad and not (first and tensor.is_leaf):
             return
         if type(tensor) is torch.nn.Parameter or (self._has_outputs and self.is_produced(tensor)):
             return
-        layout: Any = (tensor.dtype, (tensor.numel(),)) if edit else None
-        self._data.uses.append((digest(tensor), label, layout))
+        layout = None if otherwise is None else (tensor.dtype, tensor.numel(), otherwise)
+        self._data.uses.append((digest(tensor), role, layout))

@@ -20,6 +20,7 @@ from torch._C import (
 from torch.nn import functional
 from torch.overrides import TorchFunctionMode
 
+from ablagate.observe.data import OTHER
 from ablagate.observe.pytorch.inputs import InputLog
 from ablagate.observe.pytorch.tensors import passthrough, tensors_in
 
@@ -83,8 +84,10 @@ class LabelWatch(TorchFunctionMode):
                 self._inputs.target(target)
         if self._gaps:
             self._learn(loss, simple=calls == 1 and self._candidate is None)
-            for target in heard if self._candidate is None else (*heard, self._candidate):
+            for target in heard:
                 self._inputs.target(target)
+            if self._candidate is not None:
+                self._inputs.target(self._candidate, OTHER)
             self._gaps, self._heard, self._candidate = 0, [], None
 
     def _learn(self, loss: object, *, simple: bool) -> None:
@@ -98,7 +101,11 @@ class LabelWatch(TorchFunctionMode):
         self, func: Any, types: Any, args: tuple[Any, ...] = (), kwargs: Any = None
     ) -> Any:
         result = func(*args, **kwargs) if kwargs else func(*args)
-        if not self._remaining or not isinstance(result, Tensor):
+        if not self._remaining:
+            return result
+        if not isinstance(result, Tensor):
+            if isinstance(result, tuple) and result and isinstance(result[0], Tensor):
+                self._follow(args, result)
             return result
         self._remaining -= 1
         if not result.requires_grad:
@@ -111,7 +118,7 @@ class LabelWatch(TorchFunctionMode):
             self._find_constant(args)
         return result
 
-    def _follow(self, args: tuple[Any, ...], result: Tensor) -> None:
+    def _follow(self, args: tuple[Any, ...], result: object) -> None:
         """A detached or thresholded output is still the model's, and no label."""
         inputs = self._inputs
         if any(one.requires_grad or inputs.is_produced(one) for one in tensors_in(args)):

@@ -14,7 +14,15 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
-from torch.utils.data import DataLoader, IterableDataset
+from torch.utils.data import (
+    BatchSampler,
+    DataLoader,
+    IterableDataset,
+    RandomSampler,
+    SequentialSampler,
+    TensorDataset,
+    default_collate,
+)
 from torch.utils.data.dataloader import _BaseDataLoaderIter
 
 from ablagate.observe.patches import Patches
@@ -24,7 +32,8 @@ from ablagate.observe.seeding import generator
 
 
 class _Stream:
-    def __init__(self, name: str) -> None:
+    def __init__(self, name: str, *, draws_once: bool) -> None:
+        self.draws_once = draws_once
         # The script's own seed counts, so that one that ignores the trial's seed is found out.
         self._state = generator(torch.initial_seed(), name).get_state()
 
@@ -53,7 +62,7 @@ def install(watch: Watch, patches: Patches) -> None:
             return begin(loader)
         kind = _kind(loader)
         passes[kind] += 1
-        stream = _Stream(f"{kind}, pass {passes[kind]}")
+        stream = _Stream(f"{kind}, pass {passes[kind]}", draws_once=_draws_once(loader))
         iterator = stream.run(begin, loader)
         iterator._ablagate_stream = stream
         return iterator
@@ -64,6 +73,8 @@ def install(watch: Watch, patches: Patches) -> None:
         if watch.labels.pushed:
             watch.labels.close()
         stream = getattr(iterator, "_ablagate_stream", None)
+        if stream and stream.draws_once:
+            iterator._ablagate_stream = None  # type: ignore[attr-defined]
         nested, data.marking = data.marking, True
         try:
             batch = stream.run(advance, iterator) if stream else advance(iterator)
@@ -79,6 +90,17 @@ def install(watch: Watch, patches: Patches) -> None:
 
     patches.replace(DataLoader, "__iter__", iterate)
     patches.replace(_BaseDataLoaderIter, "__next__", deliver)
+
+
+def _draws_once(loader: DataLoader[Any]) -> bool:
+    """Whether, after its first batch, a pass is sure to draw nothing in this process."""
+    sampler = loader.batch_sampler
+    plain = type(loader.dataset) is TensorDataset and loader.collate_fn is default_collate
+    return (
+        type(sampler) is BatchSampler
+        and type(sampler.sampler) in (RandomSampler, SequentialSampler)
+        and (plain or loader.num_workers > 0)
+    )
 
 
 def _kind(loader: DataLoader[Any]) -> str:

@@ -7,7 +7,9 @@ words later, many updates at a time.
 from __future__ import annotations
 
 import itertools
+import math
 import weakref
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -22,13 +24,14 @@ from ablagate.observe.pytorch.tensors import size
 _IMMUTABLE = (float, int, bool, str, type(None))
 _PLATEAU = (
     *("mode", "factor", "patience", "threshold", "threshold_mode"),
-    *("cooldown", "eps", "min_lrs"),
+    *("cooldown", "eps", "min_lrs", "last_epoch"),
 )
 _MASK = 2**64 - 1
 _MOST_GROUPS = 8
 """In a note. The digest covers every group."""
 
 _Groups = list[dict[str, Any]]
+Clip = tuple[str, object] | None
 
 
 @dataclass(eq=False)
@@ -44,6 +47,9 @@ class Settings:
     """That copy, with what can change in place read out and a reactive schedule taken out."""
     tensors: int = 0
     stepped_at: int = 0
+    first_update: int = 0
+    """An optimizer that is made anew in mid-run has lost its state."""
+    clip: Clip = None
     reactive: dict[str, Any] = field(default_factory=dict)
     lowered: dict[int, tuple[float, float]] = field(default_factory=dict)
     """By group: the rate that a reactive schedule set, and the rate without that schedule."""
@@ -69,19 +75,25 @@ class Settings:
                 if _text(self.shown[index]["lr"]) == _text(actual):
                     self.shown[index]["lr"] = nominal
 
-    def spell(self, groups: _Groups) -> int:
-        """Put `groups` into words where they differ from the last, and return their digest."""
+    def spell(self, update: int, groups: _Groups, clip: Clip) -> int:
+        """Put the settings into words where they differ from the last, and return their digest."""
+        if not self.first_update or clip != self.clip:
+            self.first_update, self.clip = self.first_update or update, clip
+            self._put(0, "began at update", str(self.first_update))
+            self._put(0, "gradient clipping", f"{clip[0]} {_text(clip[1])}" if clip else "none")
         if groups is not self.spelled:
             for index, (group, old) in enumerate(itertools.zip_longest(groups, self.spelled)):
                 for name, value in (group or {}).items():
                     fresh = not old or old.get(name, ...) is not value
                     if fresh and (name in self.names or name in self.reactive):
-                        text = _text(value)
-                        part = digest_text(f"{index} {name} {text}")
-                        self.digest += part - self.texts.get((index, name), ("", 0))[1]
-                        self.texts[index, name] = text, part
+                        self._put(index, name, _text(value))
             self.spelled = groups
         return self.digest
+
+    def _put(self, index: int, name: str, text: str) -> None:
+        part = digest_text(f"{index} {name} {text}")
+        self.digest += part - self.texts.get((index, name), ("", 0))[1]
+        self.texts[index, name] = text, part
 
     def note(self) -> Note:
         texts = {
@@ -96,8 +108,11 @@ class OptimizerLog:
     def __init__(self) -> None:
         self.groups: list[int] = []
         self.known: dict[int, Settings] = {}
-        self.due: list[tuple[int, Settings, _Groups]] = []
-        """Each step's update, optimizer and settings. Several may step in one update."""
+        self.due: list[tuple[int, Settings, _Groups, Clip]] = []
+        """Each step's update, optimizer, settings and clipping. Several may step in one update."""
+        self.clip: Clip = None
+        """How gradients were clipped since the latest step."""
+        self.members = 0
         self._series = Recorder()
 
     def meet(self, optimizer: Optimizer) -> Settings:
@@ -108,10 +123,19 @@ class OptimizerLog:
             weakref.finalize(optimizer, self.known.pop, id(optimizer)).atexit = False
         return self.known[id(optimizer)]
 
-    def note_groups(self, optimizer: Optimizer) -> None:
+    def clipped(self, how: str, limit: object) -> None:
+        """An infinite limit only measures the norm. One that is a tensor follows the gradients."""
+        if not isinstance(limit, (int, float)):
+            self.clip = (how, "adaptive")
+        elif limit != math.inf:
+            self.clip = (how, limit)
+
+    def note_groups(self, optimizer: Optimizer, name: Callable[[torch.Tensor], str]) -> None:
         if len(self.groups) < 4 * _MOST_GROUPS:
             groups = optimizer.param_groups[:_MOST_GROUPS]
             self.groups += [sum(map(size, group["params"])) for group in groups]
+            names = [sorted(map(name, group["params"])) for group in optimizer.param_groups]
+            self.members = digest_text(f"{self.members} {names}")
 
     def plateau(self, schedule: ReduceLROnPlateau, rates: list[float]) -> None:
         """Let a reactive schedule's own settings stand for what it did to `rates`."""
@@ -137,8 +161,8 @@ class OptimizerLog:
         for _, steps in itertools.groupby(self.due, key=lambda step: step[0]):
             digest = 0
             stepped.clear()
-            for _, settings, groups in steps:
-                digest = (digest * 31 + settings.spell(groups)) & _MASK
+            for update, settings, groups, clip in steps:
+                digest = (digest * 31 + settings.spell(update, groups, clip)) & _MASK
                 stepped.append(settings)
             self._series.add(digest, describe)
         self.due.clear()

@@ -26,7 +26,7 @@ from ablagate.observe.pytorch.inputs import InputLog
 from ablagate.observe.pytorch.labels import LabelWatch
 from ablagate.observe.pytorch.optimizers import OptimizerLog, Settings
 from ablagate.observe.pytorch.tensors import tensors_in, uncompiled
-from ablagate.observe.pytorch.weights import STATISTICS, WeightLog
+from ablagate.observe.pytorch.weights import STATISTICS, WeightLog, unwrap
 from ablagate.observe.pytorch.work import WorkLog, next_sampled
 
 
@@ -35,9 +35,11 @@ class _Model:
     """What is remembered of a module that was called at top level."""
 
     formats: Formats
-    optimized: bool = False
+    build: int
+    """Equal for a model and its copies, such as an average of its weights."""
+    trained: bool = False
     checked_at: int = -1
-    """How many optimizers had been seen when `optimized` was last found false."""
+    """How many optimizers had been seen when `trained` was last found false."""
 
 
 class Watch:
@@ -54,6 +56,8 @@ class Watch:
         self.work = WorkLog(trace_all=trace_all)
         self.inside = False
         """Whether a top-level call is in progress."""
+        self.mode = True
+        """Whether that call is in train mode."""
         self.sink: list[Call] | None = self.calls.in_update
         """Where calls go; nowhere while a backward pass repeats them."""
         self.boundary: tuple[Any, ...] | None = None
@@ -70,6 +74,18 @@ class Watch:
         self._next_look = 1
         self._gradient = self._evaluated = self._unstepped = False
         self._has_backward = self._stepped_by_hand = False
+
+    @property
+    def updates(self) -> int:
+        """Backward passes that fed no optimizer and changed no weight, as for saliency, are none."""
+        weights = self.weights
+        idle = (
+            self._stepped_by_hand
+            and not self.steps
+            and weights.tensors_seen
+            and not weights.changed
+        )
+        return 0 if idle else weights.updates
 
     @property
     def active(self) -> bool:
@@ -96,14 +112,16 @@ class Watch:
             self.data.evaluated = not training
             self._evaluated |= not training
             if self.work.tracer.on or not training or self.work.sampled:
+                if self.stepping:
+                    self.work.set_aside()
                 self.work.call(self.weights.updates, training=training, validation=validation)
             self.sink = self.calls.in_validation if validation else self.calls.in_update
             if model:
                 self.sink.append(model.formats)
-            self.inside = True
+            self.inside, self.mode = True, module is None or module.training
             return True
         except Exception:
-            self._fail()
+            self.fail()
             return False
 
     @uncompiled
@@ -122,7 +140,7 @@ class Watch:
             if self._gradient and (careful or not self.labels.routine or inputs.calls > 1):
                 self.labels.listen()
         except Exception:
-            self._fail()
+            self.fail()
 
     @uncompiled
     def begin_backward(self, loss: object) -> None:
@@ -133,13 +151,14 @@ class Watch:
                 self.work.backward(begins=True)
             self.sink = None
         except Exception:
-            self._fail()
+            self.fail()
 
     @uncompiled
     def end_backward(self) -> None:
         try:
             self.sink = self.calls.in_update
             self._has_backward = self._unstepped = True
+            self.work.passes += 1
             if self.work.sampled:
                 self.work.backward(begins=False)
             if not self.has_optimizer:
@@ -147,7 +166,7 @@ class Watch:
                 self._stepped_by_hand = True
                 self._end_update()
         except Exception:
-            self._fail()
+            self.fail()
 
     @uncompiled
     def begin_step(self, optimizer: Optimizer, *_: object) -> None:
@@ -158,10 +177,12 @@ class Watch:
             if self.labels.pushed:
                 self.labels.close()
             settings = self.optimizers.known.get(id(optimizer)) or self.optimizers.meet(optimizer)
+            if self.work.tracer.on:
+                self.work.book()
             if self.work.sampled or optimizer.param_groups != settings.groups:
                 self._read(optimizer, settings)
         except Exception:
-            self._fail()
+            self.fail()
 
     @uncompiled
     def end_step(self, optimizer: Optimizer, *_: object) -> None:
@@ -170,24 +191,35 @@ class Watch:
             if self.stepping:
                 return
             self.steps += 1
+            if self.work.tracer.on:
+                self.work.set_aside()
             log, updates = self.optimizers, self.weights.updates
             settings = log.known[id(optimizer)]
             # Another optimizer's step on the same backward pass belongs to the same update.
             if not self._unstepped and settings.stepped_at != updates and log.due:
                 settings.stepped_at = updates
-                log.due.append((updates, settings, settings.shown))
+                log.due.append((updates, settings, settings.shown, log.clip))
+                log.clip = None
                 self.weights.find_gradients(updates, may_wait=False)
                 return
             if len(log.due) >= QUEUED:
                 log.record()
             settings.stepped_at = updates + 1
-            log.due.append((updates + 1, settings, settings.shown))
+            log.due.append((updates + 1, settings, settings.shown, log.clip))
+            log.clip = None
             if not self._unstepped:  # The gradients came from `autograd.grad` or `torch.func`.
                 self.labels.backward(None)
                 self.inputs.backward()
             self._end_update()
         except Exception:
-            self._fail()
+            self.fail()
+
+    def scripted(self, module: nn.Module, shapes: tuple[str, ...]) -> None:
+        """TorchScript hides its inner calls, so each owner of weights in it counts as called once."""
+        self.calls.compiled = True
+        for part in module.modules():
+            if self.sink is not None and next(part.parameters(recurse=False), None) is not None:
+                self.sink.append((type(part), shapes, part.training, False))
 
     def models_changed(self, *_: object, **__: object) -> None:
         """Some module was altered, so each is looked at anew when it is next called."""
@@ -207,13 +239,14 @@ class Watch:
             weights=weights,
             optimizer=self.optimizers.finish(),
             groups=tuple(self.optimizers.groups),
+            members=f"{self.optimizers.members:x}",
             calls=calls,
             work=self.work.finish(updates),
             precision=precision,
             evaluation_precision=dict(evaluation_precision),
         )
 
-    def _fail(self) -> None:
+    def fail(self) -> None:
         """A fault of ours must not end someone's training. It leaves the trial unobserved."""
         if self.fault is None:
             traceback.print_exc()
@@ -233,7 +266,7 @@ class Watch:
                 unseen |= dict.fromkeys(("parameters", "trained", "init"), why)
         if not self.weights.updates:
             if weights.changed and not weights.changed.endswith(STATISTICS):
-                why = f"{weights.changed} changed without a backward pass or an optimizer"
+                why = f"{weights.changed} changed without a step of a torch optimizer"
                 unseen |= dict.fromkeys(TRAINING_CHECKS, why)
         elif not self.data.used:
             unseen["data"] = "no loader or model call shows its batches; mark them with t.batches"
@@ -245,11 +278,13 @@ class Watch:
         for group in optimizer.param_groups:
             count += len(group["params"])
         if count != settings.tensors:
-            if not settings.tensors:
-                self.optimizers.note_groups(optimizer)
-            settings.tensors = count
+            if self._stepped_by_hand and not self._optimized:
+                self._stepped_by_hand = self.weights.has_changed()
             self._optimized += 1
             self.weights.optimize([p for group in optimizer.param_groups for p in group["params"]])
+            if not settings.tensors:
+                self.optimizers.note_groups(optimizer, self.weights.name)
+            settings.tensors = count
 
     def _end_update(self) -> None:
         weights, work = self.weights, self.work
@@ -262,6 +297,9 @@ class Watch:
         self._evaluated = self._unstepped = False
         self.data.update()
         self.calls.update(work.sampled)
+        if work.passes != work.usual_passes:
+            work.note_passes(updates)
+        work.passes = 0
         if work.sampled or work.used or updates + 1 == work.next:
             work.update(updates)
         if updates % QUEUED == 0:
@@ -274,17 +312,22 @@ class Watch:
         if not (formats := formats_of(module.parameters())):
             return None
         self.weights.adopt([module])
-        model = self._models[id(module)] = _Model(formats)
+        model = self._models[id(module)] = _Model(formats, _build(module))
         weakref.finalize(module, self._models.pop, id(module), None).atexit = False
         return model
 
     def _is_trained(self, module: nn.Module | None, model: _Model | None) -> bool:
+        """Whether `module`, or one that it is a copy of, is being trained."""
         if module is None or model is None:
             return self._optimized > 0
-        if not model.optimized and model.checked_at != self._optimized:
+        if not model.trained and model.checked_at != self._optimized:
             model.checked_at = self._optimized
-            model.optimized = self.weights.is_optimized(module)
-        return model.optimized
+            model.trained = self.weights.is_optimized(module) or any(
+                _build(other) == model.build and self.weights.is_optimized(other)
+                for other in list(self.weights.modules.values())
+                if type(other) is type(unwrap(module))
+            )
+        return model.trained
 
     def _look_around(self) -> None:
         """What costs too much for every call. It is done at least once in 512."""
@@ -292,9 +335,13 @@ class Watch:
             self._stop()
         self._next_look = next_sampled(self._next_look)
         if not self.weights.updates and not self.weights.changed:
-            self.weights.look_for_edits()
+            self.weights.look_for_edits(self._model_calls)
         self.calls.trim()
         self.work.tracer.find_extensions()
+
+
+def _build(module: nn.Module) -> int:
+    return hash(tuple(map(tensors.size, module.parameters())))
 
 
 def _in_custom_function() -> bool:

@@ -24,6 +24,7 @@ _WRAPPERS = {"DistributedDataParallel", "DataParallel", "OptimizedModule", "Aver
 STATISTICS = ("running_mean", "running_var")
 _MOST_NAMED = 4096
 _CHECKPOINTS = 3
+_SMALL_MODEL = 1 << 22
 
 
 @dataclass(eq=False)
@@ -36,6 +37,7 @@ class _Weight:
     """A buffer of a normalisation layer, which only `frozen` looks at."""
     inherited: bool = False
     """Its values come from earlier training in this trial, so they are no initialisation."""
+    model: int = 0
     optimized: bool = False
     trained: bool = False
     trainable: bool = False
@@ -70,6 +72,8 @@ class WeightLog:
         self.awaiting: list[_Weight] = []
         self._zero: list[_Weight] = []
         self._trained: dict[int, int] = {}
+        self._thawed: dict[int, int] = {}
+        self._reread_at = 1
         self.saving: dict[str, set[str]] = {}
         self._saved: deque[tuple[str, set[str]]] = deque(maxlen=_CHECKPOINTS)
 
@@ -123,6 +127,10 @@ class WeightLog:
                 weight.measure()
                 self.awaiting.append(weight)
 
+    @property
+    def tensors_seen(self) -> int:
+        return len(self._all)
+
     def tensors(self) -> list[torch.Tensor]:
         return [w.tensor for w in self._live.values() if w.tensor is not None and not w.statistic]
 
@@ -138,6 +146,13 @@ class WeightLog:
 
     def find_gradients(self, update: int, *, may_wait: bool) -> None:
         """At a step. A gradient that was all zero is looked at again only if `may_wait`."""
+        if may_wait and len(self._thawed) < 32:
+            optimized = (weight for weight in self._live.values() if weight.optimized)
+            thawed = sum(
+                w.size for w in optimized if w.tensor is not None and w.tensor.requires_grad
+            )
+            if thawed != next(reversed(self._thawed.values()), None):
+                self._thawed[update] = thawed
         if may_wait and self._zero:
             self.awaiting += self._zero
             self._zero = []
@@ -158,10 +173,27 @@ class WeightLog:
                     self._trained.popitem()
                 self._trained[update] = count
 
-    def look_for_edits(self) -> None:
-        """Catch weights that are edited for an evaluation, even if they are put back later."""
+    def has_changed(self) -> bool:
         for weight in self._live.values():
-            if weight.tensor is not None and _version(weight.tensor) != weight.version:
+            if not weight.statistic:
+                self._read_final(weight)
+        return bool(self.changed)
+
+    def name(self, tensor: torch.Tensor) -> str:
+        return self._live[id(tensor)].name
+
+    def look_for_edits(self, calls: int) -> None:
+        """Catch weights that are edited for an evaluation, even if they are put back later.
+
+        An edit through `.data` leaves no trace but the values. Those of a large model are read
+        only once in each doubling of the calls.
+        """
+        small = sum(weight.size for weight in self._live.values()) <= _SMALL_MODEL
+        reread = calls > 1 and (small or calls >= 2 * self._reread_at)
+        if reread:
+            self._reread_at = calls
+        for weight in self._live.values():
+            if weight.tensor is not None and (reread or _version(weight.tensor) != weight.version):
                 weight.version = _version(weight.tensor)
                 self._read_final(weight)
 
@@ -181,7 +213,7 @@ class WeightLog:
         for finalizer in self._models.values():
             finalizer.detach()
         self._release(list(self._live))
-        counted = [weight for weight in self._all if weight.counted and not weight.statistic]
+        counted = self._counted()
         initial: dict[str, str] = {}
         repeats: dict[str, int] = {}
         # Trained models come first, so that a teacher of the same build does not take their names.
@@ -198,6 +230,7 @@ class WeightLog:
             total=sum(weight.size for weight in counted),
             trainable=sum(weight.size for weight in counted if weight.trainable),
             trained=self._trained,
+            thawed=self._thawed,
             untrained=tuple(untrained[:4]) if self.updates else (),
             fixed=f"{digest_text(' '.join(sorted(fixed))):x}" if fixed else "",
             initial=initial,
@@ -206,6 +239,13 @@ class WeightLog:
             statistics=" ".join(w.initial for w in self._all[:_MOST_NAMED] if w.statistic),
             changed=self.changed,
         )
+
+    def _counted(self) -> list[_Weight]:
+        """Without the models that began as mere copies of one that is trained."""
+        weights = [weight for weight in self._all if weight.counted and not weight.statistic]
+        trained = {(weight.name, weight.initial) for weight in weights if weight.optimized}
+        distinct = {w.model for w in weights if w.optimized or (w.name, w.initial) not in trained}
+        return [weight for weight in weights if weight.model in distinct]
 
     def _forget_replaced(self) -> None:
         """A head that was swapped after a dry run is no part of the model that is trained."""
@@ -216,7 +256,7 @@ class WeightLog:
 
     def _adopt_model(self, model: nn.Module) -> None:
         added = []
-        for path, module in _unwrap(model).named_modules():
+        for path, module in unwrap(model).named_modules():
             prefix = "".join(
                 f"{part}." for part in path.split(".") if part not in ("", "_orig_mod")
             )
@@ -227,11 +267,13 @@ class WeightLog:
                     self._add(tensor, prefix + name, inherited=id(module) in self.inheritors)
                     added.append(id(tensor))
             for name in STATISTICS:
-                buffer = module._buffers.get(name)
+                buffer = module._buffers[name] if name in module._buffers else None  # noqa: SIM401
                 if buffer is not None and id(buffer) not in self._live:
                     self._add(buffer, prefix + name, statistic=True)
                     added.append(id(buffer))
         if added:
+            for key in added:
+                self._live[key].model = len(self._all)
             self._models[added[0]] = finalizer = weakref.finalize(model, self._release, added)
             finalizer.atexit = False
 
@@ -269,7 +311,7 @@ def _children(module: nn.Module) -> Iterable[nn.Module | None]:
     return children.values()
 
 
-def _unwrap(model: nn.Module) -> nn.Module:
+def unwrap(model: nn.Module) -> nn.Module:
     while type(model).__name__ in _WRAPPERS:
         model = next(model.children())
     return model

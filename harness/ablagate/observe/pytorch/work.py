@@ -58,12 +58,14 @@ class WorkLog:
         self._spans: dict[int, list[int]] = {}
         self._series = (Recorder(), Recorder())
         self._latest = (0, 0)
+        self._passes = Recorder()
+        self.passes, self.usual_passes = 0, -1
         self.tracer.switch(True)
 
     def call(self, update: int, *, training: bool, validation: bool) -> None:
         """A top-level call begins, `update` updates into the run."""
         self.used = True
-        self._book()
+        self.book()
         if not training and update != self._last_evaluated:
             self._evaluations += 1
             due = self._evaluations == self._next_evaluation
@@ -82,7 +84,7 @@ class WorkLog:
             self._calls += self.tracer.on
 
     def backward(self, *, begins: bool) -> None:
-        self._book()
+        self.book()
         self._account = self._in_update
         self.tracer.switch(self.sampled)
         self._in_backward = begins and self.sampled
@@ -90,7 +92,7 @@ class WorkLog:
     def update(self, update: int) -> None:
         """An update ends. It may be left out if neither it nor the next one traces anything."""
         if self.sampled:
-            self._book()
+            self.book()
             forward, backward = self._latest = self._in_update[0], self._in_update[1]
             span = self._spans.setdefault(_span_of(update), [0, 0, 0, 0])
             span[:] = update, span[1] + 1, span[2] + forward, span[3] + backward
@@ -101,27 +103,36 @@ class WorkLog:
         if sampled:
             self.next = next_sampled(self.next)
         self.sampled = sampled or self._trace_all
-        self._book()
+        self.book()
         self._account = self._in_update
         self._in_update[:] = 0, 0
         self._calls, self.used = 0, False
         self.tracer.switch(self.sampled)
 
+    def note_passes(self, update: int) -> None:
+        self.usual_passes, self._passes.length = self.passes, update - 1
+        self._passes.add(self.passes, lambda passes: {"backward passes": str(passes)})
+
+    def set_aside(self) -> None:
+        """An optimizer's own products belong to the `optimizer` check, and only to the total."""
+        self.total += self.tracer.take()
+
     def finish(self, updates: int) -> Work:
-        self._book()
+        self.book()
         self.tracer.switch(False)
-        for series in self._series:
+        for series in (*self._series, self._passes):
             series.length = updates
         return Work(
             spans=tuple((last, count, *work) for last, count, *work in self._spans.values()),  # type: ignore[misc]
             forward=self._series[0].series(),
             backward=self._series[1].series(),
+            passes=self._passes.series(),
             evaluation=self._in_evaluation[0] + self._in_update[0],
             evaluation_backward=self._in_evaluation[1] + self._in_update[1],
             evaluation_calls=self._evaluation_calls + self._calls,
         )
 
-    def _book(self) -> None:
+    def book(self) -> None:
         flops = self.tracer.take()
         self._account[self._in_backward] += flops
         self.total += flops
