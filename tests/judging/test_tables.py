@@ -158,7 +158,7 @@ def test_json_of_one_row_with_nested_values(read):
         ("t.jsonl", '{"x": 1}\n{"x": \n', "t.jsonl:2: This is not valid JSON"),
         ("t.json", '{"x": 1}\n{"x": 2}\n', "name it .jsonl"),
         ("t.json", '[{"x": 1, "x": 2}]', "key `x` twice"),
-        ("t.json", "[" * 5000, "nested too deeply"),
+        pytest.param("t.json", "[" * 500_000, "nested too deeply", id="deep"),
         ("t.json", "[[1, 2]]", "Row 1 is not an object"),
         ("t.parquet", "arm,x\n", "cannot be read"),
         ("t.xlsx", "", "Save it as .csv"),
