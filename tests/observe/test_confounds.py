@@ -62,6 +62,9 @@ Plateau = variant(setup=plateau, after=lambda self: self.schedule.step(1.0))
 Binary = variant(
     loss=lambda self, x, y: F.binary_cross_entropy_with_logits(self.net(x)[:, 0], (y > 0).float())
 )
+Likelihood = variant(
+    loss=lambda self, x, y: -torch.distributions.Categorical(logits=self.net(x)).log_prob(y).mean()
+)
 TwoViews = variant(
     view=lambda self, x: x * 2,
     loss=lambda self, x, y: F.cross_entropy(self.net(x) + self.net(self.view(x)), y),
@@ -316,6 +319,11 @@ def backward_twice_in_one_update(self, x, y):
 @planted("data", "update 1: the labels differ", Binary, "edit")
 def float_labels_flipped(self, x, y):
     return x, 2 - y
+
+
+@planted("data", "update 37: the labels differ", Likelihood, "edit")
+def labels_changed_for_a_distribution(self, x, y):
+    return x, 2 - y if self.update == 37 else y
 
 
 @planted("data", "update 37: further inputs or targets differ", TwoViews, "view")

@@ -91,8 +91,8 @@ class Recorder:
             self._first_unnoted = position
         # From here on, notes fall on a few new values, and on the same positions in every series.
         new = value not in self._noted
-        wanted = position % _spacing(position, 2) == 0 or (new and len(self._noted) < _MOST_RUNS)
-        if wanted and self._budget > 0:
+        on_grid = position % _spacing(position, 2) == 0 and self._budget > 0
+        if on_grid or (new and len(self._noted) < _MOST_RUNS // 2):
             self._add_note(describe(value))
         elif new:
             self._each_noted = False

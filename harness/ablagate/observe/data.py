@@ -37,7 +37,7 @@ number of elements and its role otherwise."""
 
 class DataLog:
     def __init__(self) -> None:
-        self.tensor_type: type | None = None
+        self.tensor_type: Any = None
         self.digest_tensor: Callable[[Any], Digest] = id
         self.fetch: Callable[[list[Digest]], list[int]] = list
         """Turns digests that lie on an accelerator into ints, with one wait."""
@@ -76,7 +76,8 @@ class DataLog:
             self.settle()
         fields: _Batch = []
         try:
-            for index, part in enumerate(batch if type(batch) in (list, tuple) else (None,)):
+            parts: Any = batch if type(batch) in (list, tuple) else (None,)
+            for index, part in enumerate(parts):
                 if type(part) is not self.tensor_type:
                     fields = self._read(batch)
                     break

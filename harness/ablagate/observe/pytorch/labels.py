@@ -105,11 +105,11 @@ class LabelWatch(TorchFunctionMode):
             return result
         if not isinstance(result, Tensor):
             if isinstance(result, tuple) and result and isinstance(result[0], Tensor):
-                self._follow(args, result)
+                self._follow(func, args, result)
             return result
         self._remaining -= 1
         if not result.requires_grad:
-            self._follow(args, result)
+            self._follow(func, args, result)
         elif func in _LOSSES:
             self._candidate, self._examples = None, 0
             if not self._inputs.idle and len(self._heard) < _LONGEST_LOSS:
@@ -118,9 +118,14 @@ class LabelWatch(TorchFunctionMode):
             self._find_constant(args)
         return result
 
-    def _follow(self, args: tuple[Any, ...], result: object) -> None:
+    def _follow(self, func: Any, args: tuple[Any, ...], result: object) -> None:
         """A detached or thresholded output is still the model's, and no label."""
-        inputs = self._inputs
+        inputs, name = self._inputs, getattr(func, "__name__", "")
+        # These take only a shape, a dtype or a device from the output.
+        if name.startswith("new_") or name.endswith("_like") or name == "broadcast_tensors":
+            return
+        if name == "to" or name.endswith("_as"):
+            args = args[:1]
         if any(one.requires_grad or inputs.is_produced(one) for one in tensors_in(args)):
             inputs.produced(result)
 

@@ -77,7 +77,7 @@ class Watch:
 
     @property
     def updates(self) -> int:
-        """Backward passes that fed no optimizer and changed no weight, as for saliency, are none."""
+        """Backward passes that fed no optimizer and changed nothing, as for saliency, are none."""
         weights = self.weights
         idle = (
             self._stepped_by_hand
@@ -133,7 +133,7 @@ class Watch:
             inputs = self.inputs
             if inputs.idle:
                 return
-            # Until an output is seen to come back as an input, only the sampled updates look for it.
+            # Until an output is seen to come back as an input, only sampled updates look for it.
             careful = inputs.feeds_back or self.work.sampled
             if careful or not self._gradient:
                 inputs.produced(result)
@@ -215,7 +215,7 @@ class Watch:
             self.fail()
 
     def scripted(self, module: nn.Module, shapes: tuple[str, ...]) -> None:
-        """TorchScript hides its inner calls, so each owner of weights in it counts as called once."""
+        """TorchScript hides its inner calls, so each owner of weights counts as called once."""
         self.calls.compiled = True
         for part in module.modules():
             if self.sink is not None and next(part.parameters(recurse=False), None) is not None:

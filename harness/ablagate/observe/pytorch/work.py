@@ -35,6 +35,24 @@ def _span_of(update: int) -> int:
     return update - update % (1 << max(0, update.bit_length() - 3))
 
 
+class _Evaluations:
+    """Which runs of calls outside training are traced. Each lies between two updates."""
+
+    def __init__(self) -> None:
+        self._count, self._next = 0, 1
+        self._latest = -_QUIET_UPDATES
+        self._traced = False
+
+    def traces(self, update: int) -> bool:
+        if update != self._latest:
+            self._count += 1
+            self._traced = self._count == self._next or update - self._latest >= _QUIET_UPDATES
+            if self._count == self._next:
+                self._next = next_sampled(self._count)
+            self._latest = update
+        return self._traced
+
+
 class WorkLog:
     def __init__(self, *, trace_all: bool) -> None:
         self.tracer = tracer()
@@ -51,10 +69,8 @@ class WorkLog:
         self._account = self._in_update
         self._in_backward = False
         self._calls = self._evaluation_calls = 0
-        self._evaluations = 0
-        self._last_evaluated = -_QUIET_UPDATES
-        self._next_evaluation = 1
-        self._trace_evaluation = False
+        # Apart, so that a teacher in every update does not thin out the model's own evaluation.
+        self._evaluations = (_Evaluations(), _Evaluations())
         self._spans: dict[int, list[int]] = {}
         self._series = (Recorder(), Recorder())
         self._latest = (0, 0)
@@ -66,14 +82,7 @@ class WorkLog:
         """A top-level call begins, `update` updates into the run."""
         self.used = True
         self.book()
-        if not training and update != self._last_evaluated:
-            self._evaluations += 1
-            due = self._evaluations == self._next_evaluation
-            if due:
-                self._next_evaluation = next_sampled(self._evaluations)
-            self._trace_evaluation = due or update - self._last_evaluated >= _QUIET_UPDATES
-            self._last_evaluated = update
-        wanted = self._trace_all or (self._trace_evaluation and not training)
+        wanted = self._trace_all or (not training and self._evaluations[validation].traces(update))
         self.tracer.switch(wanted or (self.sampled and not validation))
         if validation:
             self._account = self._in_evaluation
