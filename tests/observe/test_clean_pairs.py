@@ -235,9 +235,10 @@ class Functional(Sliced):
 
 class Encoder(Sliced):
     updates = 4
+    inner = "relu"
 
     def model(self):
-        layer = nn.TransformerEncoderLayer(6, 2, 8, activation="relu", batch_first=True)
+        layer = nn.TransformerEncoderLayer(6, 2, 8, activation=self.inner, batch_first=True)
         self.encoder = nn.TransformerEncoder(layer, 1)
         return nn.ModuleList([self.encoder, Net(self.activation)])
 
@@ -250,6 +251,12 @@ class Encoder(Sliced):
             self.result = self.encoder.eval()(X[:16].view(2, 8, 6), src_key_padding_mask=padding)
 
 
+class Unpadded(Encoder):
+    def evaluate(self):
+        with torch.no_grad():
+            self.encoder.eval()(X[None])
+
+
 def focal(self, x, y):
     chosen = self.net(x).log_softmax(-1).gather(1, y[:, None])
     return -((1 - chosen.exp().detach()) * chosen).mean()
@@ -259,6 +266,11 @@ def adversarial(self, x, y):
     x = x.clone().requires_grad_()
     (slope,) = torch.autograd.grad(Loop.loss(self, x, y), x)
     return Loop.loss(self, x.detach() + (self.update > 9) * slope.sign(), y)
+
+
+def scripted(self):
+    activation = nn.ReLU() if self.activation is torch.relu else nn.Tanh()
+    return torch.jit.script(nn.Sequential(nn.Linear(6, 8), activation, nn.Linear(8, 3)))
 
 
 def on_a_device(self, x, y):
@@ -305,6 +317,7 @@ SAME_CODE = {
     "torch.func": Functional,
     "the fused encoder and cumprod": Encoder,
     "adversarial examples": variant(loss=adversarial),
+    "TorchScript": variant(Sliced, model=scripted),
     "a device context": variant(Sliced, loss=on_a_device),
 }
 OTHER_CODE = {
@@ -317,6 +330,7 @@ OTHER_CODE = {
         {"model": lambda self: sequential(self, 1)},
     ),
     "another loss": (Loop, {"loss": focal}),
+    "an activation that rules out the fused encoder": (Unpadded, {"inner": staticmethod(F.silu)}),
     "soft labels": (Loop, {"edit": lambda self, x, y: (x, F.one_hot(y, 3) * 0.9 + 0.03)}),
     "another loss without a loader": (Sliced, {"loss": focal}),
     "an averaged copy in one arm": (Sliced, dict(vars(Averaged))),
@@ -336,7 +350,7 @@ OTHER_CODE = {
 }
 
 
-@pytest.mark.filterwarnings("ignore:.*nested tensors")
+@pytest.mark.filterwarnings("ignore:.*(nested.tensor|torch.jit)")
 @pytest.mark.parametrize("name", [*SAME_CODE, *OTHER_CODE])
 def test_clean_pair_matches_on_every_check(name):
     base, parts = OTHER_CODE.get(name) or (SAME_CODE[name], {})
@@ -353,7 +367,7 @@ class Unwatched:
     batches = staticmethod(iter)
 
 
-@pytest.mark.filterwarnings("ignore:.*nested tensors")
+@pytest.mark.filterwarnings("ignore:.*(nested.tensor|torch.jit)")
 @pytest.mark.parametrize(
     "name", [name for name in SAME_CODE if issubclass(SAME_CODE[name], Sliced)]
 )

@@ -21,6 +21,7 @@ from torch.optim.lr_scheduler import ReduceLROnPlateau
 
 from ablagate.observe.patches import Patches
 from ablagate.observe.pytorch import calls, compiled, loaders
+from ablagate.observe.pytorch.calls import Call
 from ablagate.observe.pytorch.tensors import passthrough, uncompiled
 from ablagate.observe.pytorch.watch import Watch
 
@@ -44,14 +45,10 @@ def _module_calls(watch: Watch, patches: Patches) -> None:
     @passthrough
     @functools.wraps(original)
     def call_and_watch(module: Any, /, *args: Any, **kwargs: Any) -> Any:
-        if (
-            is_compiling()
-            or is_tracing()
-            or module._compiled_call_impl is not None
-            or watch.sink is None
-        ):
+        if is_compiling() or is_tracing() or module._compiled_call_impl or watch.sink is None:
             return original(module, *args, **kwargs)
         top_level = not watch.inside and watch.enter(module, args, kwargs)
+        sink, whole = watch.sink, 0
         for parameter in module._parameters.values():
             if parameter is not None:
                 shape: Any = watch.boundary
@@ -62,27 +59,42 @@ def _module_calls(watch: Watch, patches: Patches) -> None:
                 else:
                     shape = calls.shapes(args, kwargs)
                 autocast = any_autocast() and calls.autocast()
-                watch.sink.append((type(module), shape, module.training, autocast))
+                sink.append((type(module), shape, module.training, autocast))
                 break
         else:
-            # Dropout owns no weights, and an arm may lack it, but not have it in the wrong mode.
-            if (
-                module.training is not watch.mode
-                and isinstance(module, _DropoutNd)
-                and watch.inside
-            ):
-                watch.sink.append((type(module), (), module.training, False))
-            elif type(module._parameters) is not dict and isinstance(module, ScriptModule):
-                watch.scripted(module, calls.shapes(args, kwargs))
+            if not (module.training and watch.mode and type(module._parameters) is dict):
+                whole = without_weights(module, sink, args, kwargs)
         # This is all that `original` would do, and a frame saved pays for the frame added.
-        if not top_level:
+        if not (top_level or whole):
             return module._call_impl(*args, **kwargs)
         result = None
         try:
             result = module._call_impl(*args, **kwargs)
         finally:
-            watch.leave(result)
+            if whole:
+                del sink[whole:]
+            if top_level:
+                watch.leave(result)
         return result
+
+    @uncompiled
+    def without_weights(module: nn.Module, sink: list[Call], args: Any, kwargs: Any) -> int:
+        """Record the few such calls that count. If one stands for its parts, where they begin."""
+        kind, training = type(module), module.training
+        # An arm may lack dropout, but not have it in the wrong mode.
+        if isinstance(module, _DropoutNd) and watch.inside and training != watch.mode:
+            sink.append((kind, (), training, False))
+        # TorchScript hides its inner calls, so each owner of weights counts as called once.
+        elif isinstance(module, ScriptModule):
+            watch.calls.compiled = True
+            owners = (part for part in module.modules() if len(part._parameters))
+            sink += [(kind, calls.shapes(args, kwargs), part.training, False) for part in owners]
+        # Its activation decides whether it runs as one fused kernel or calls its parts.
+        elif kind is nn.TransformerEncoderLayer and not training and not torch.is_grad_enabled():
+            autocast = any_autocast() and calls.autocast()
+            sink.append((kind, calls.shapes(args[:1], {}), False, autocast))
+            return len(sink)
+        return 0
 
     patches.replace(nn.Module, "__call__", call_and_watch)
 
@@ -127,9 +139,9 @@ def _module_lives(watch: Watch, patches: Patches) -> None:
     _after(watch, patches, nn.Module, "__init__", made)
     _after(watch, patches, nn.Module, "__setstate__", copied)
     _after(watch, patches, nn.Module, "load_state_dict", loaded)
-    _after(watch, patches, nn.Module, "_apply", lambda *_, **__: watch.models_changed())
-    patches.enter_context(modules.register_module_parameter_registration_hook(watch.models_changed))
-    patches.enter_context(modules.register_module_module_registration_hook(watch.models_changed))
+    _after(watch, patches, nn.Module, "_apply", lambda *_, **__: watch.models.forget())
+    patches.enter_context(modules.register_module_parameter_registration_hook(watch.models.forget))
+    patches.enter_context(modules.register_module_module_registration_hook(watch.models.forget))
 
 
 def _backward(watch: Watch, patches: Patches) -> None:

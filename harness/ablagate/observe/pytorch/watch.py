@@ -8,9 +8,7 @@ from __future__ import annotations
 
 import sys
 import traceback
-import weakref
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any
 
 import torch
@@ -21,25 +19,14 @@ from ablagate.evidence.observation import MEASURED_CHECKS, TRAINING_CHECKS, Proc
 from ablagate.observe import preflight
 from ablagate.observe.data import QUEUED, DataLog
 from ablagate.observe.pytorch import tensors
-from ablagate.observe.pytorch.calls import Call, CallLog, Formats, formats_of
+from ablagate.observe.pytorch.calls import Call, CallLog
 from ablagate.observe.pytorch.inputs import InputLog
 from ablagate.observe.pytorch.labels import LabelWatch
+from ablagate.observe.pytorch.models import Models
 from ablagate.observe.pytorch.optimizers import OptimizerLog, Settings
 from ablagate.observe.pytorch.tensors import tensors_in, uncompiled
-from ablagate.observe.pytorch.weights import STATISTICS, WeightLog, unwrap
+from ablagate.observe.pytorch.weights import STATISTICS, WeightLog
 from ablagate.observe.pytorch.work import WorkLog, next_sampled
-
-
-@dataclass
-class _Model:
-    """What is remembered of a module that was called at top level."""
-
-    formats: Formats
-    build: int
-    """Equal for a model and its copies, such as an average of its weights."""
-    trained: bool = False
-    checked_at: int = -1
-    """How many optimizers had been seen when `trained` was last found false."""
 
 
 class Watch:
@@ -52,6 +39,7 @@ class Watch:
         self.labels = LabelWatch(self.inputs)
         self.calls = CallLog()
         self.weights = WeightLog()
+        self.models = Models(self.weights)
         self.optimizers = OptimizerLog()
         self.work = WorkLog(trace_all=trace_all)
         self.inside = False
@@ -68,8 +56,6 @@ class Watch:
         self.has_optimizer = False
         self.steps = self.stepping = 0
         self._stop = stop
-        self._models: dict[int, _Model] = {}
-        self._optimized = 0
         self._model_calls = 0
         self._next_look = 1
         self._gradient = self._evaluated = self._unstepped = False
@@ -78,14 +64,7 @@ class Watch:
     @property
     def updates(self) -> int:
         """Backward passes that fed no optimizer and changed nothing, as for saliency, are none."""
-        weights = self.weights
-        idle = (
-            self._stepped_by_hand
-            and not self.steps
-            and weights.tensors_seen
-            and not weights.changed
-        )
-        return 0 if idle else weights.updates
+        return self.weights.updates if self.steps or self.weights.changed else 0
 
     @property
     def active(self) -> bool:
@@ -96,8 +75,8 @@ class Watch:
     def enter(self, module: nn.Module | None, args: tuple[Any, ...], kwargs: Any) -> bool:
         """A top-level call begins, of a module or a compiled function. False if it is no model."""
         try:
-            model = self._models.get(id(module))
-            if model is None and module is not None and (model := self._meet(module)) is None:
+            model = self.models.known.get(id(module))
+            if model is None and module is not None and (model := self.models.meet(module)) is None:
                 return False
             if self.labels.pushed:
                 self.labels.close()
@@ -106,7 +85,7 @@ class Watch:
                 self._look_around()
             gradient = self._gradient = is_grad_enabled() or _in_custom_function()
             training = gradient and (module is None or module.training)
-            validation = not gradient and self._is_trained(module, model)
+            validation = not gradient and self.models.is_trained(model)
             plain = len(args) == 1 and not kwargs and type(args[0]) is Tensor
             self.inputs.call(args if plain else tensors_in((*args, *kwargs.values())), gradient)
             self.data.evaluated = not training
@@ -181,6 +160,8 @@ class Watch:
                 self.work.book()
             if self.work.sampled or optimizer.param_groups != settings.groups:
                 self._read(optimizer, settings)
+            if self._unstepped and self.work.sampled:  # A step may clear its gradients.
+                self.weights.find_gradients(self.weights.updates + 1, may_wait=False)
         except Exception:
             self.fail()
 
@@ -214,19 +195,17 @@ class Watch:
         except Exception:
             self.fail()
 
-    def scripted(self, module: nn.Module, shapes: tuple[str, ...]) -> None:
-        """TorchScript hides its inner calls, so each owner of weights counts as called once."""
-        self.calls.compiled = True
-        for part in module.modules():
-            if self.sink is not None and next(part.parameters(recurse=False), None) is not None:
-                self.sink.append((type(part), shapes, part.training, False))
-
-    def models_changed(self, *_: object, **__: object) -> None:
-        """Some module was altered, so each is looked at anew when it is next called."""
-        self._models.clear()
-
     def finish(self) -> Process:
         self.labels.close()
+        try:
+            return self._process()
+        except Exception:
+            self.fail()
+            return Process(active=True, unseen=self._unseen(Weights()))
+        finally:
+            self.work.tracer.switch(False)
+
+    def _process(self) -> Process:
         self.data.record()
         updates = self.weights.updates
         weights = self.weights.finish()
@@ -253,8 +232,8 @@ class Watch:
             self.fault = f"observation failed with {type(sys.exception()).__name__}; see its log"
 
     def _unseen(self, weights: Weights) -> dict[str, str]:
-        if self.fault:
-            return dict.fromkeys(MEASURED_CHECKS, self.fault)
+        if self.fault or self.stepping:
+            return dict.fromkeys(MEASURED_CHECKS, self.fault or "an optimizer step never returned")
         unseen = {}
         if kernel := self.work.tracer.unknown:
             checks = ("flops", "backward") if self._has_backward else ("flops",)
@@ -263,7 +242,7 @@ class Watch:
             unseen["optimizer"] = "it updates its weights without a torch optimizer"
             if not weights.total:
                 why = "its weights are in neither a module nor an optimizer"
-                unseen |= dict.fromkeys(("parameters", "trained", "init"), why)
+                unseen |= dict.fromkeys(("parameters", "trained", "init", "updates"), why)
         if not self.weights.updates:
             if weights.changed and not weights.changed.endswith(STATISTICS):
                 why = f"{weights.changed} changed without a step of a torch optimizer"
@@ -278,9 +257,9 @@ class Watch:
         for group in optimizer.param_groups:
             count += len(group["params"])
         if count != settings.tensors:
-            if self._stepped_by_hand and not self._optimized:
+            if self._stepped_by_hand and not self.models.optimized:
                 self._stepped_by_hand = self.weights.has_changed()
-            self._optimized += 1
+            self.models.optimized += 1
             self.weights.optimize([p for group in optimizer.param_groups for p in group["params"]])
             if not settings.tensors:
                 self.optimizers.note_groups(optimizer, self.weights.name)
@@ -308,27 +287,6 @@ class Watch:
         if self._stop and updates >= preflight.UPDATES:
             self._stop()
 
-    def _meet(self, module: nn.Module) -> _Model | None:
-        if not (formats := formats_of(module.parameters())):
-            return None
-        self.weights.adopt([module])
-        model = self._models[id(module)] = _Model(formats, _build(module))
-        weakref.finalize(module, self._models.pop, id(module), None).atexit = False
-        return model
-
-    def _is_trained(self, module: nn.Module | None, model: _Model | None) -> bool:
-        """Whether `module`, or one that it is a copy of, is being trained."""
-        if module is None or model is None:
-            return self._optimized > 0
-        if not model.trained and model.checked_at != self._optimized:
-            model.checked_at = self._optimized
-            model.trained = self.weights.is_optimized(module) or any(
-                _build(other) == model.build and self.weights.is_optimized(other)
-                for other in list(self.weights.modules.values())
-                if type(other) is type(unwrap(module))
-            )
-        return model.trained
-
     def _look_around(self) -> None:
         """What costs too much for every call. It is done at least once in 512."""
         if self._stop and self._model_calls > preflight.CALLS and not self.inputs.expects_training:
@@ -338,10 +296,6 @@ class Watch:
             self.weights.look_for_edits(self._model_calls)
         self.calls.trim()
         self.work.tracer.find_extensions()
-
-
-def _build(module: nn.Module) -> int:
-    return hash(tuple(map(tensors.size, module.parameters())))
 
 
 def _in_custom_function() -> bool:

@@ -127,10 +127,6 @@ class WeightLog:
                 weight.measure()
                 self.awaiting.append(weight)
 
-    @property
-    def tensors_seen(self) -> int:
-        return len(self._all)
-
     def tensors(self) -> list[torch.Tensor]:
         return [w.tensor for w in self._live.values() if w.tensor is not None and not w.statistic]
 
@@ -158,6 +154,7 @@ class WeightLog:
             self._zero = []
         if any(weight.tensor is None or weight.tensor.grad is not None for weight in self.awaiting):
             awaiting, self.awaiting = self.awaiting, []
+            count = before = max(self._trained.values(), default=0)
             for weight in awaiting:
                 if weight.tensor is None:
                     continue
@@ -165,10 +162,10 @@ class WeightLog:
                     self.awaiting.append(weight)
                 elif getattr(gradient, "_local_tensor", gradient).any():
                     weight.trained, weight.size = True, weight.tensor.numel()
+                    count += weight.size
                 else:
                     self._zero.append(weight)
-            count = sum(weight.size for weight in self._all if weight.trained)
-            if count != max(self._trained.values(), default=0):
+            if count != before:
                 if len(self._trained) > 32:
                     self._trained.popitem()
                 self._trained[update] = count
@@ -267,7 +264,7 @@ class WeightLog:
                     self._add(tensor, prefix + name, inherited=id(module) in self.inheritors)
                     added.append(id(tensor))
             for name in STATISTICS:
-                buffer = module._buffers[name] if name in module._buffers else None  # noqa: SIM401
+                buffer = dict(module._buffers.items()).get(name)  # A scripted one has no `get`.
                 if buffer is not None and id(buffer) not in self._live:
                     self._add(buffer, prefix + name, statistic=True)
                     added.append(id(buffer))

@@ -128,7 +128,6 @@ class WorkLog:
 
     def finish(self, updates: int) -> Work:
         self.book()
-        self.tracer.switch(False)
         for series in (*self._series, self._passes):
             series.length = updates
         return Work(

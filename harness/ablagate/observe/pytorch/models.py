@@ -1,0 +1,59 @@
+"""What is remembered of each module that is called at top level, for as long as it lives."""
+
+from __future__ import annotations
+
+import weakref
+from dataclasses import dataclass
+
+from torch import nn
+
+from ablagate.observe.pytorch.calls import Formats, formats_of
+from ablagate.observe.pytorch.tensors import size
+from ablagate.observe.pytorch.weights import WeightLog, unwrap
+
+
+@dataclass
+class Model:
+    module: weakref.ref[nn.Module]
+    formats: Formats
+    trained: bool = False
+    checked_at: int = -1
+    """The value of `Models.optimized` when `trained` was last found false."""
+
+
+class Models:
+    def __init__(self, weights: WeightLog) -> None:
+        self.known: dict[int, Model] = {}
+        self.optimized = 0
+        """How often an optimizer has been seen to take on parameters."""
+        self._weights = weights
+
+    def meet(self, module: nn.Module) -> Model | None:
+        """None for a module without parameters, such as a loss."""
+        if not (formats := formats_of(module.parameters())):
+            return None
+        self._weights.adopt([module])
+        key = id(module)
+        reference = weakref.ref(module, lambda _: self.known.pop(key, None))
+        model = self.known[key] = Model(reference, formats)
+        return model
+
+    def forget(self, *_: object, **__: object) -> None:
+        """Some module was altered, so each is looked at anew when it is next called."""
+        self.known.clear()
+
+    def is_trained(self, model: Model | None) -> bool:
+        """Whether a model, or one that it is a copy of, is being trained. None is compiled code."""
+        if model is None or (module := model.module()) is None:
+            return self.optimized > 0
+        if not model.trained and model.checked_at != self.optimized:
+            model.checked_at = self.optimized
+            kind, sizes = type(unwrap(module)), _sizes(module)
+            others = (other for other in self._weights.modules.values() if type(other) is kind)
+            alike = [other for other in list(others) if _sizes(other) == sizes]
+            model.trained = any(map(self._weights.is_optimized, [module, *alike]))
+        return model.trained
+
+
+def _sizes(module: nn.Module) -> list[int]:
+    return [size(parameter) for parameter in module.parameters()]
