@@ -38,16 +38,20 @@ def install(watch: Watch, patches: Patches) -> None:
 
 def _module_calls(watch: Watch, patches: Patches) -> None:
     original: Callable[..., Any] = nn.Module.__call__
-    is_compiling = torch.compiler.is_compiling
+    is_dynamo, is_compiling = torch.compiler.is_dynamo_compiling, torch.compiler.is_compiling
     is_tracing = torch._C._is_tracing
     any_autocast = torch._C._is_any_autocast_enabled
 
     @passthrough
     @functools.wraps(original)
     def call_and_watch(module: Any, /, *args: Any, **kwargs: Any) -> Any:
-        if is_compiling() or is_tracing() or module._compiled_call_impl or watch.sink is None:
+        if is_dynamo() or module._compiled_call_impl or watch.sink is None:
             return original(module, *args, **kwargs)
-        top_level = not watch.inside and watch.enter(module, args, kwargs)
+        top_level = False
+        if not watch.inside or watch.boundary is not None:
+            if is_compiling() or is_tracing():
+                return original(module, *args, **kwargs)
+            top_level = not watch.inside and watch.enter(module, args, kwargs)
         sink, whole = watch.sink, 0
         for parameter in module._parameters.values():
             if parameter is not None:
@@ -55,7 +59,10 @@ def _module_calls(watch: Watch, patches: Patches) -> None:
                 if shape is not None:
                     watch.entered_eagerly.add(id(module))
                 elif len(args) == 1 and not kwargs and type(args[0]) is Tensor:
-                    shape = ("nested",) if args[0].is_nested else args[0].shape
+                    try:
+                        shape = args[0].shape
+                    except RuntimeError:
+                        shape = ("nested",)
                 else:
                     shape = calls.shapes(args, kwargs)
                 autocast = any_autocast() and calls.autocast()

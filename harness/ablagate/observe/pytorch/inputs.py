@@ -55,8 +55,11 @@ class InputLog:
             if self.idle:
                 return
             data.trim()
-        if not self.examples and tensors and tensors[0].ndim:
-            self.examples = tensors[0].size(0)
+        if not self.examples and tensors:
+            try:
+                self.examples = tensors[0].shape[0]
+            except (IndexError, RuntimeError):  # A scalar, or a nested tensor.
+                self.examples = tensors[0].ndim and tensors[0].size(0)
         if before := self._without_gradient:
             self._taught |= any(one is other for one in tensors for other in before)
         if data.pending or data.recent > 0:
