@@ -165,3 +165,13 @@ def test_a_disk_that_fills_at_any_point_is_a_crash_and_a_rerun_resumes(project, 
     found = project.run(seeds=[*range(5)])
     assert [t.items["x"].to_pylist() for t in found.values()] == [[n] * 900 for n in range(5)]
     assert project.told("reused")
+
+
+def test_without_torch_a_trial_says_how_to_install_it_or_does_without(project, monkeypatch):
+    missing = "raise ModuleNotFoundError(\"No module named 'torch'\")"
+    monkeypatch.setenv("PYTHONPATH", str(project.write("../bare/torch.py", missing).parent))
+    project.trial("import torch")
+    with pytest.raises(TrialCrashed, match=r"(?s)net\.py.*pip install '\.\[torch\]'"):
+        project.run()
+    project.trial("try:\n    import torch\nexcept ImportError:\n    t.log(x=1)")
+    assert project.one().logs == {"x": 1}

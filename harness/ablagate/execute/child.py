@@ -4,6 +4,7 @@
 """
 
 import atexit
+import contextlib
 import faulthandler
 import importlib
 import inspect
@@ -41,8 +42,10 @@ def main(job: Job, devices: str | None = None) -> NoReturn:
 
 
 def preload(modules: Iterable[str]) -> None:
+    """They are a guess. If one is missing, the trial's own import says so, or does without."""
     for name in modules:
-        importlib.import_module(name)
+        with contextlib.suppress(ImportError):
+            importlib.import_module(name)
 
 
 def _execute(job: Job) -> int:

@@ -6,13 +6,15 @@ import textwrap
 from dataclasses import dataclass
 from pathlib import Path
 
-from ablagate.errors import TrialCrashed
+from ablagate.errors import TrialCrashed, missing_extra
 from ablagate.study.expression import arm_at
 from ablagate.study.files import shown
 from ablagate.study.plan import Study, TrialKey
 
 MAX_LOGS_SHOWN = 2
 MAX_LISTED = 10
+
+_EXTRAS = {"torch": "torch", "datasets": "examples", "transformers": "examples"}
 
 
 class Unusable(Exception):
@@ -40,6 +42,9 @@ def crashed(study: Study, crashes: list[Crash]) -> TrialCrashed:
             lines += [f"The end of its log{where}:", textwrap.indent(crash.tail, "    ")]
     if crashes[MAX_LISTED:]:
         lines.append(f"And {len(crashes) - MAX_LISTED} more.")
+    for package, extra in _EXTRAS.items():
+        if any(f"No module named '{package}'" in tail for tail in tails):
+            return TrialCrashed("\n".join(lines), fix=str(missing_extra(package, extra)))
     arm, point, seed = crashes[0].key
     path = "STUDY" if study.path is None else shown(study.path)
     again = shlex.join(["ablagate", "trial", path, arm_at(arm, point), "--seed", str(seed)])

@@ -3,6 +3,7 @@
 import contextlib
 import ctypes
 import gc
+import sys
 import weakref
 from collections.abc import Sequence
 from pathlib import Path
@@ -18,7 +19,7 @@ def warm(modules: Sequence[str]) -> None:
 
     gc.disable()
     child.preload(modules)
-    if "torch" in modules:
+    if "torch" in sys.modules:
         child.preload(observe.PRELOAD)
         observe.warm_up()
     libraries.index()
@@ -28,7 +29,7 @@ def warm(modules: Sequence[str]) -> None:
         finalizer.atexit = False
     gc.freeze()  # or the first collection in each fork would copy every page
     gc.enable()
-    if "torch" in modules:
+    if "torch" in sys.modules:
         _use_huge_pages()
 
 
