@@ -1,4 +1,4 @@
-"""Wall time of the commands that run no trial, on the starter, on CEER and on a large ledger.
+"""Wall time of the commands, on small and large studies and ledgers.
 
 Run from the repository's root: python benchmarks/commands.py
 """
@@ -20,6 +20,20 @@ from ablagate.ledger.records import Judgement
 
 ABLAGATE = str(Path(sys.executable).with_name("ablagate"))
 MECHANISMS = 1000
+LARGE_TRIAL = """
+import torch
+
+def trial(t):
+    model = torch.nn.Linear(t.config["width"], 1)
+    optimizer = torch.optim.SGD(model.parameters(), lr=0.01)
+    for batch in t.batches(torch.randn(10, 16, t.config["width"], generator=t.generator("data"))):
+        optimizer.zero_grad()
+        model(batch).square().mean().backward()
+        optimizer.step()
+    with torch.no_grad():
+        loss = model(torch.randn(1000, t.config["width"])).square()[:, 0] * t.config["scale"]
+    t.record(item=range(1000), loss=loss, family=torch.arange(1000) % 5)
+"""
 
 
 def best(call, repeats=5):
@@ -54,6 +68,21 @@ def decided(name, root, study, outcome, code):
     row(f"{name}: `ablagate.verify()`", best(lambda: ablagate.verify(Path(root, folder))))
 
 
+def large(root):
+    """1,000 trials of 1,000 items: ten times the trials of any shipped study."""
+    (root / "ledger").mkdir(parents=True)
+    (root / "net.py").write_text(LARGE_TRIAL)
+    arms = {f"a{n}": {"config": {"width": 8, "scale": n + 1}} for n in range(10)}
+    gates = {
+        f"g{n}": {"require": f"a0.loss < a{n}.loss", "each": "family", "confidence": "95%"}
+        for n in range(1, 10)
+    }
+    study = {"study": "large", "run": "net:trial", "seeds": list(range(100))}
+    (root / "large.yaml").write_text(json.dumps(study | {"arms": arms, "gates": gates}))
+    row("1,000 trials: `run`, once", command("run", "large.yaml", cwd=root, repeats=1))
+    decided("1,000 trials", root, "large.yaml", "advance", 0)
+
+
 def multiply(root):
     """Sign the starter's entries again under other names: every mechanism shares its script."""
     ledger, key = Ledger(root), private_key(root)
@@ -82,6 +111,7 @@ def main():
         row("Starter: `preflight`", command("preflight", study, cwd=root, repeats=1))
         row("Starter: `run`, once", command("run", study, cwd=root, repeats=1))
         decided("Starter", root, study, "advance", 0)
+        large(Path(scratch, "large"))
         multiply(root)
         row(f"{MECHANISMS:,} mechanisms: `status`", command("status", cwd=root))
         row(f"{MECHANISMS:,} mechanisms: `check`", command("check", study, cwd=root))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from fractions import Fraction
+from functools import lru_cache
 from functools import partial
 
 from ablagate.evidence.observation import Process
@@ -74,7 +75,7 @@ def _work(check: str, pair: Pair) -> Finding:
         both for both in zip(one.spans, other.spans, strict=False) if both[0][:2] == both[1][:2]
     ]
     totals, means = zip(
-        *(_estimate([both[arm] for both in spans], inside) for arm in (0, 1)), strict=True
+        *(_estimate(tuple(both[arm] for both in spans), inside) for arm in (0, 1)), strict=True
     )
     coverage = _coverage(pair, sum(both[0][1] for both in spans))
     tolerant = pair.tolerance(check) > 0
@@ -103,7 +104,8 @@ def _work(check: str, pair: Pair) -> Finding:
     return pair.over_shared(Finding("match", detail, coverage))
 
 
-def _estimate(spans: list[tuple[int, int, int, int]], inside: bool) -> tuple[Fraction, float]:
+@lru_cache(maxsize=256)  # matched trials have equal spans, and each is in many pairs
+def _estimate(spans: tuple[tuple[int, int, int, int], ...], inside: bool) -> tuple[Fraction, float]:
     """The work of all updates, and of a typical one. The first also holds what came before it."""
     total, done = Fraction(0), 0
     for last, traced, *work in spans:

@@ -54,8 +54,7 @@ class Pair:
 
     def within(self, check: str, one: int | Fraction, other: int | Fraction) -> bool:
         """Whether the larger exceeds the smaller by no more than the check's tolerance."""
-        smaller, larger = sorted((Fraction(one), Fraction(other)))
-        return larger - smaller <= self.tolerance(check) * smaller
+        return one == other or abs(one - other) <= self.tolerance(check) * min(one, other)
 
     def allowance(self, check: str) -> str:
         return f"within {float(self.tolerance(check) * 100):g}%"
