@@ -5,8 +5,7 @@ BIN := .venv/bin
 .PHONY: starter test lint
 
 starter: .venv/torch.installed
-	rm -rf build/starter
-	$(BIN)/ablagate init build/starter
+	test -d build/starter || $(BIN)/ablagate init build/starter
 	$(BIN)/ablagate run build/starter/gates/starter.yaml
 
 test: .venv/dev.installed

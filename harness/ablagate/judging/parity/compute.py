@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from fractions import Fraction
-from functools import lru_cache
-from functools import partial
+from functools import lru_cache, partial
 
 from ablagate.evidence.observation import Process
 from ablagate.evidence.series import divergence
