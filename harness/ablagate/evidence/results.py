@@ -22,6 +22,8 @@ from ablagate.evidence.records import Evidence, TrialEvidence
 from ablagate.evidence.tables import folded
 from ablagate.study.expression import Name, Point, Scalar, arm_at, terms, walk
 from ablagate.study.plan import Arm, Study, TrialKey
+from ablagate.study.reads import column_names
+from ablagate.study.words import first_few
 
 MAX_TRIALS = 100_000
 _KEYS = ("arm", "seed", "item")
@@ -45,7 +47,7 @@ def columns_read(study: Study) -> set[str]:
     for metric in study.metrics.values():
         nodes = walk(metric.expression) if metric.expression else ()
         names.update(node.name for node in nodes if isinstance(node, Name))
-        names.update(metric.ratio or [metric.mean or metric.name])
+        names.update(column_names(metric))
     return names
 
 
@@ -74,9 +76,8 @@ def as_results(study: Study, table: pa.Table, at: Location | None = None) -> Res
                     evidence[TrialKey(name, point, number)] = _trial(trial)
                 else:
                     unread.append(arm_at(name, point))
-    unread = list(dict.fromkeys(unread))
-    more = f" and {len(unread) - 8} more" if unread[8:] else ""
-    note = f"The study does not list {', '.join(unread[:8])}{more}, so those rows were not read."
+    unlisted = first_few(dict.fromkeys(unread), 8)
+    note = f"The study does not list {unlisted}, so those rows were not read."
     seeds = max((arm.seeds for arm in arms.values()), key=len)
     return Results(replace(study, arms=arms, seeds=seeds), evidence, (note,) if unread else ())
 
@@ -229,9 +230,8 @@ def _trial(rows: pa.Table) -> TrialEvidence:
     for name in loose.column_names:
         cells = decoded(loose[name]).drop_null()
         if len(cells) > 1 or (len(cells) and items[name].null_count < len(items)):
-            return TrialEvidence(
-                rows
-            )  # These are items that lost their ids, which judging reports.
+            # These are items that lost their ids, which judging reports.
+            return TrialEvidence(rows)
         if len(cells) and is_number(cells.type):
             logs[name] = cells[0].as_py()
     return TrialEvidence(items, logs)

@@ -1,7 +1,7 @@
 """One-sided confidence bounds that cover chance in seeds and in items. Closed form throughout.
 
 A bound at `risk` lies on the wrong side of the truth at most about that often. docs/statistics.md
-derives each rule, and benchmarks/error_rates.py measures how well they hold.
+states each rule, and benchmarks/error_rates.py measures how well they hold.
 """
 
 from __future__ import annotations

@@ -19,10 +19,10 @@ from ablagate.judging import schedule
 from ablagate.judging.ablation import ablation_table
 from ablagate.judging.frames import Frames, View
 from ablagate.judging.gates import RANK, judge_gate, risk_sharers, unjudged
-from ablagate.judging.items import check_items, lineage
+from ablagate.judging.items import check_items
 from ablagate.judging.reader import Reader
 from ablagate.judging.selection import Selector
-from ablagate.judging.trouble import Trouble, listed
+from ablagate.judging.trouble import Trouble
 from ablagate.judging.verdict import (
     GateResult,
     GateStatus,
@@ -33,6 +33,8 @@ from ablagate.judging.verdict import (
 )
 from ablagate.study.contrast import opposed
 from ablagate.study.plan import CHECKS, WAIVER_ALIASES, Gate, Study, TrialKey
+from ablagate.study.reads import lineage
+from ablagate.study.words import first_few
 
 METHOD = "seeds-by-items/1"
 """Names the decision rules. A change to any of them needs a new name."""
@@ -191,7 +193,7 @@ class _Judgement:
 
     def _diagnose(self, diagnostic: Gate) -> GateResult:
         if closed := sorted(self.sealed.intersection(diagnostic.arms)):
-            return unjudged(diagnostic, None, f"only skipped stages read {listed(closed)}")
+            return unjudged(diagnostic, None, f"only skipped stages read {first_few(closed)}")
         try:
             result = judge_gate(self.selector, diagnostic)
         except Trouble as trouble:
@@ -208,7 +210,7 @@ def _absences(missing: Iterable[TrialKey]) -> Iterator[str]:
     seeds: dict[View, list[int]] = defaultdict(list)
     for key in missing:
         seeds[View(key.arm, key.point)].append(key.seed)
-    return (f"{view} has no results for seed {listed(each)}." for view, each in seeds.items())
+    return (f"{view} has no results for seed {first_few(each)}." for view, each in seeds.items())
 
 
 def _compares_matched_arms(study: Study, gate: Gate) -> bool:

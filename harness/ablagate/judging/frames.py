@@ -13,10 +13,11 @@ import pyarrow as pa
 from ablagate.evidence.arrays import Array, decoded, is_number, to_numpy
 from ablagate.evidence.records import Evidence, TrialEvidence
 from ablagate.judging.layouts import ABSENT, Filter, Layout, has_column, place
-from ablagate.judging.trouble import Trouble, listed
+from ablagate.judging.trouble import Trouble
 from ablagate.study.expression import Point, Scalar, arm_at
 from ablagate.study.plan import MEASURED, Study, TrialKey, Where
 from ablagate.study.reads import deciding_labels
+from ablagate.study.words import first_few
 
 Kind = Literal["recorded", "logged", "measured"]
 
@@ -140,7 +141,7 @@ class Frames:
     def _find(self, view: View, name: str) -> Column:
         seeds = self.study.arms[view.arm].seeds
         if missing := [seed for seed in seeds if view.at(seed) not in self.evidence]:
-            raise Trouble(f"{view} has no results for seed {listed(missing)}.")
+            raise Trouble(f"{view} has no results for seed {first_few(missing)}.")
         kinds = [_kind(view.at(seed), self.evidence[view.at(seed)], name) for seed in seeds]
         own: Kind | None = next((k for k in ("recorded", "logged") if k in kinds), None)
         kind: Kind = own or "measured"
@@ -151,7 +152,7 @@ class Frames:
                 has = [each for each in has if each != name]
                 raise Trouble(
                     f"{view.at(seed)} has no {f'{own} ' if own else ''}`{name}`. "
-                    f"It has: {listed(has, 12) or 'nothing'}."
+                    f"It has: {first_few(has, 12) or 'nothing'}."
                 )
         if kind != "recorded":
             return Column(view, name, kind, (Block(self._scalar, seeds),), self)

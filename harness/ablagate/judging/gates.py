@@ -17,7 +17,7 @@ from ablagate.judging.claims import Claims, Condition
 from ablagate.judging.reader import Group
 from ablagate.judging.selection import Selector
 from ablagate.judging.trouble import Trouble
-from ablagate.judging.verdict import GateResult, GateStatus, GroupResult
+from ablagate.judging.verdict import CHECKPOINTS_ONLY, GateResult, GateStatus, GroupResult
 from ablagate.study.expression import terms
 from ablagate.study.plan import MEASURED, Gate, Study
 
@@ -183,7 +183,7 @@ def _band(claims: Claims, group: Group) -> tuple[float, float] | None:
 def _notes(claims: Claims, bounds: Bounds) -> Iterator[str]:
     gate, arms = claims.gate, claims.reader.study.arms
     if gate.over:
-        yield "these checkpoints only"
+        yield CHECKPOINTS_ONLY
     noises = bounds.noises.values()
     many_seeds = any(noise.seeds > 1 for noise in noises)
     for reading in dict.fromkeys(reading for noise in noises for reading in noise.slope):

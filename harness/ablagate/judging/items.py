@@ -16,6 +16,7 @@ from ablagate.judging.verdict import ParityResult
 from ablagate.study.contrast import opposed
 from ablagate.study.expression import Term
 from ablagate.study.plan import Gate, Study
+from ablagate.study.reads import lineage
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,12 +55,6 @@ def check_items(selector: Selector, gates: Iterable[Gate]) -> tuple[ParityResult
         rows.append(ParityResult("items", arms, "match", detail))
     read = tuple(dict.fromkeys(name for gate in gates for name in gate.arms))
     return tuple(rows) or (ParityResult("items", read, "absent", "no gate compares items"),)
-
-
-def lineage(study: Study, name: str) -> list[str]:
-    """The arm, and the arms that it is `from`."""
-    parent = study.arms[name].parent
-    return [name] if parent is None else [name, *lineage(study, parent)]
 
 
 def _compare(selector: Selector, gate: Gate, pair: tuple[Term, Term]) -> tuple[int, str | None]:

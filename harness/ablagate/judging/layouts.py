@@ -38,6 +38,11 @@ class Label:
         """The code of an empty cell."""
         return len(self.values)
 
+    @property
+    def radix(self) -> np.uint64:
+        """Its base in a key. Odd, so that a key past 64 bits wraps into a hash of every column."""
+        return np.uint64((self.empty + 1) | 1)
+
     def value(self, code: int) -> Scalar:
         return None if code == self.empty else plain(self.values[code].as_py())
 
@@ -66,13 +71,10 @@ class Layout:
     _rows: dict[Filter, Array] = field(default_factory=dict)
 
     def keys(self, names: Iterable[str], rows: Array | slice = slice(None)) -> Array:
-        """One number for each of `rows`, equal in any layout where `names` have equal values.
-
-        The radices are odd, so that a product past 64 bits wraps into a hash and loses no column.
-        """
+        """One number for each of `rows`, equal in any layout where `names` have equal values."""
         keys = np.zeros(self.size if isinstance(rows, slice) else len(rows), np.uint64)
         for name in names:
-            keys *= np.uint64((self.labels[name].empty + 1) | 1)
+            keys *= self.labels[name].radix
             keys += self.codes[name][rows].astype(np.uint64)
         return keys
 

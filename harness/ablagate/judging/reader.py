@@ -12,18 +12,12 @@ from ablagate.judging import estimates
 from ablagate.judging.estimates import Estimate, Quantity
 from ablagate.judging.frames import Column, Frames, View
 from ablagate.judging.layouts import Layout
-from ablagate.judging.readings import (
-    Reading,
-    Scope,
-    blocks_in,
-    column_names,
-    require_labels,
-    rows_in,
-)
-from ablagate.judging.trouble import Trouble, listed, spelled
+from ablagate.judging.readings import Reading, Scope, blocks_in, require_labels, rows_in
+from ablagate.judging.trouble import Trouble, spelled
 from ablagate.study.expression import Binary, Call, Expression, Negate, Number, Point, Term, arm_at
 from ablagate.study.plan import TrialKey, Where
-from ablagate.study.reads import base_terms, metric_of, written_out
+from ablagate.study.reads import base_terms, column_names, metric_of, written_out
+from ablagate.study.words import first_few
 
 Group = tuple[tuple[str, int], ...]
 """Labels with one code each. Under `seed` stands the seed itself."""
@@ -118,7 +112,7 @@ class Reader:
             return
         seeds = self.study.arms[column.view.arm].seeds
         if seeds[1:] and (unknown := [s for s in where.get("seed", ()) if s not in seeds]):
-            raise Trouble(f"{column.view} has no results for seed {listed(unknown)}.")
+            raise Trouble(f"{column.view} has no results for seed {first_few(unknown)}.")
         for block in column.blocks if column.kind == "recorded" else ():
             self._check_layout(column.view.at(block.seeds[0]), block.layout, where, complete)
         self._checked.add(mark)
@@ -137,10 +131,10 @@ class Reader:
                     has = (label.value(code) for code in np.flatnonzero(present).tolist())
                     raise Trouble(
                         f"{key}: 0 of its {layout.size} items have {spelled({name: value})}; "
-                        f"expected 1 or more. Its values of `{name}` are {listed(has)}."
+                        f"expected 1 or more. Its values of `{name}` are {first_few(has)}."
                     )
         if not len(layout.rows(allowed)):
-            wanted = spelled({name: listed(values) for name, values in where.items()})
+            wanted = spelled({name: first_few(values) for name, values in where.items()})
             raise Trouble(f"{key}: 0 of its {layout.size} items have {wanted}; expected 1 or more.")
 
 

@@ -18,8 +18,10 @@ from ablagate.evidence.arrays import Array
 from ablagate.judging.exact import cell_sums, exact_sums, rounding
 from ablagate.judging.frames import Block, Column, Frames, View
 from ablagate.judging.layouts import Filter, Layout
-from ablagate.judging.trouble import Trouble, listed, spelled
+from ablagate.judging.trouble import Trouble, spelled
 from ablagate.study.plan import Metric, TrialKey
+from ablagate.study.reads import column_names
+from ablagate.study.words import first_few
 
 
 @dataclass(frozen=True)
@@ -218,10 +220,6 @@ class Reading:
         return values
 
 
-def column_names(metric: Metric) -> tuple[str, ...]:
-    return metric.ratio or (metric.mean or metric.name,)
-
-
 def blocks_in(column: Column, scope: Scope) -> Iterator[tuple[int, Block, tuple[int, ...]]]:
     """Each block that holds seeds of `scope`: its index, itself and those seeds."""
     single = len(column.blocks) == len(column.blocks[0].seeds) == 1
@@ -266,7 +264,7 @@ def require_same_cohorts(frames: Frames, readings: list[Reading]) -> None:
             names = (frames.named(macro, codes) for codes in missing)
             raise Trouble(
                 f"{reading.view.at(part.seeds[0])} has {len(part.cohorts)} of the {len(expected)} "
-                f"cohorts of `{metric.name}`. Missing: {listed(map(spelled, names))}."
+                f"cohorts of `{metric.name}`. Missing: {first_few(map(spelled, names))}."
             )
 
 

@@ -91,8 +91,8 @@ def item_spread(slope: Slope, seeds: Sequence[int]) -> ItemSpread | None:
     shared = (name for name in layouts[0].identity if all(name in e.identity for e in layouts))
     names = (*(name for name in shared if name not in across and name != "item"), "item")
     spread, keys, pulls = _spread(sampled, seeds, names)
-    radix = (layouts[0].labels["item"].empty + 1) | 1
-    if names[1:] and _go_together((keys % np.uint64(radix)).astype(np.intp), pulls):
+    radix = layouts[0].labels["item"].radix
+    if names[1:] and _go_together((keys % radix).astype(np.intp), pulls):
         return replace(_spread(sampled, seeds, ("item",))[0], recurring=True)
     return spread
 

@@ -14,6 +14,8 @@ GateStatus = Literal["pass", "miss", "inconclusive", "skipped"]
 ParityStatus = Literal["match", "mismatch", "waived", "unobserved", "absent"]
 
 EXIT_CODES: dict[Outcome, int] = {"advance": 0, "close": 3, "inconclusive": 4, "void": 5}
+CHECKPOINTS_ONLY = "these checkpoints only"
+"""The note on a gate with `over: items`."""
 
 
 @dataclass(frozen=True)

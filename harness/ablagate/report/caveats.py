@@ -2,12 +2,10 @@
 
 from collections.abc import Iterator
 
-from ablagate.judging.verdict import Verdict
+from ablagate.judging.verdict import CHECKPOINTS_ONLY, Verdict
 from ablagate.report.claims import name_of
 from ablagate.report.words import counted, labelled, listed
 from ablagate.study.plan import CHECKS
-
-CHECKPOINTS_ONLY = "these checkpoints only"
 
 
 def caveats(verdict: Verdict) -> Iterator[str]:

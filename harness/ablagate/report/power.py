@@ -7,7 +7,7 @@ from rich.text import Text
 from ablagate.judging.forecast import WANTED, PowerReport, Scenario, Size
 from ablagate.report.axis import Estimate
 from ablagate.report.figures import Unit
-from ablagate.report.words import visible
+from ablagate.report.words import counted, visible
 
 
 def render_power(report: PowerReport) -> RenderableType:
@@ -44,7 +44,7 @@ def render_power(report: PowerReport) -> RenderableType:
 
 
 def _effect(unit: Unit, effect: float | None) -> str:
-    return "" if effect is None else unit.shown(Estimate(effect, None, None))[0]
+    return "" if effect is None else unit.shown(Estimate(effect))[0]
 
 
 def _chance(chance: float) -> str:
@@ -52,7 +52,7 @@ def _chance(chance: float) -> str:
 
 
 def _size(size: Size) -> str:
-    seeds = f"{size.seeds} seed{'s' * (size.seeds != 1)}"
+    seeds = counted(size.seeds, "seed")
     return seeds if size.items is None else f"{seeds} x {size.items:,} items"
 
 

@@ -9,6 +9,7 @@ from ablagate.judging.verdict import Verdict
 from ablagate.report.gates import account
 from ablagate.report.model import Block, Entries, Entry, Paste, Prose
 from ablagate.report.words import counted, grouped, labelled, left_out, listed
+from ablagate.study.plan import CHECKS
 
 _REASONS = 5
 _PLAIN_YAML = re.compile(r"(?!(?:true|false|null)\Z)[a-z][\w./-]*", re.ASCII | re.IGNORECASE)
@@ -145,9 +146,9 @@ def _after_void(verdict: Verdict, amend: Paste) -> Iterator[Block]:
 
 def _causes_of_void(verdict: Verdict) -> Iterator[str]:
     if checks := [row.check for row in verdict.parity if row.status == "mismatch"]:
-        yield f"parity failed on {listed(checks, 13)}"
+        yield f"parity failed on {listed(checks, len(CHECKS))}"
     if checks := [row.check for row in verdict.parity if row.status == "unobserved"]:
-        yield f"{listed(checks, 13)} could not be observed"
+        yield f"{listed(checks, len(CHECKS))} could not be observed"
     if failed := sum(check.status in ("miss", "inconclusive") for check in verdict.validity):
         yield f"{counted(failed, 'validity check')} did not hold"
     if verdict.problems:

@@ -4,6 +4,8 @@ import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TypeVar
 
+from ablagate.study.words import counted as counted
+
 T = TypeVar("T")
 
 LABEL_LENGTH = 60
@@ -20,10 +22,6 @@ def visible(text: str) -> str:
 def one_line(prose: str) -> str:
     """A user's paragraph, whose line breaks mean nothing."""
     return " ".join(prose.split())
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def listed(names: Iterable[str], most: int = 8, last: str = "and") -> str:

@@ -32,6 +32,17 @@ def metric_of(study: Study, term: Term) -> Metric:
     return replace(metric, macro=(), unit=None) if term.total else metric
 
 
+def column_names(metric: Metric) -> tuple[str, ...]:
+    """The column of a mean, or the numerator and denominator of a ratio."""
+    return metric.ratio or (metric.mean or metric.name,)
+
+
+def lineage(study: Study, name: str) -> list[str]:
+    """The arm, and the arms that it is `from`."""
+    parent = study.arms[name].parent
+    return [name] if parent is None else [name, *lineage(study, parent)]
+
+
 def written_out(expression: Expression, term: Term) -> Expression:
     """A derived metric's expression, with each name made a term of the arm that `term` reads."""
     match expression:

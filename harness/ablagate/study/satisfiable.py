@@ -2,7 +2,8 @@
 
 A comparison is brought to a weighted sum of terms, so that what cancels is seen to, and bounded by
 what is known of each: `abs`, `exp` and counts are not negative, and a term that is set against a
-percentage lies in [-1, 1], or the run is void. It refuses only what that shows.
+percentage lies in [-1, 1], or the run is void. Two such terms are taken to differ by 100pp at most.
+It refuses only what that shows.
 """
 
 from __future__ import annotations

@@ -13,7 +13,7 @@ from ablagate.study.plan import Study
 
 
 def judge(study: PathLike, table: object) -> Verdict:
-    """`table` is a path, a dict of columns, or an Arrow or pandas table."""
+    """`table` is a path, a dict of columns, a list of rows, or an Arrow or pandas table."""
     results = read_results(load(study), table)
     _require_seeds(results)
     verdict = decide(results.study, results.evidence, source="table")

@@ -23,9 +23,10 @@ from ablagate.judging.gates import RANK
 from ablagate.judging.pilot import Pilot
 from ablagate.judging.reader import Reader
 from ablagate.judging.selection import Selector
-from ablagate.judging.trouble import Trouble, listed
+from ablagate.judging.trouble import Trouble
 from ablagate.study import PathLike, load
 from ablagate.study.plan import Study
+from ablagate.study.words import first_few
 from ablagate.workflows.judge import read_results
 from ablagate.workflows.simulation import Simulation
 
@@ -95,7 +96,7 @@ def _model(study: Study, results: Results) -> tuple[Pilot, list[str]]:
     present = {key.arm for key in results.evidence}
     gates = [gate for gate in study.gates if present.issuperset(gate.arms)]
     if not gates:
-        missing = listed(name for name in study.gates[0].arms if name not in present)
+        missing = first_few(name for name in study.gates[0].arms if name not in present)
         raise InputError(f"The pilot has no results for {missing}.")
     try:
         model = Pilot(Selector(Reader(Frames(results.study, results.evidence))), gates)
@@ -108,7 +109,9 @@ def _model(study: Study, results: Results) -> tuple[Pilot, list[str]]:
         )
     notes = []
     if left_out := [gate.name for gate in study.gates if gate not in gates]:
-        notes.append(f"The pilot lacks arms of {listed(left_out)}, so the chances leave those out.")
+        notes.append(
+            f"The pilot lacks arms of {first_few(left_out)}, so the chances leave those out."
+        )
     if model.seeds == 1:
         notes.append("The pilot has one seed, so seeds are taken not to matter. They usually do.")
     elif model.seeds < 5:

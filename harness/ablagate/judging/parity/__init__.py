@@ -16,6 +16,7 @@ from ablagate.judging.parity.frozen import frozen
 from ablagate.judging.parity.waivers import waiver_line
 from ablagate.judging.verdict import ParityResult
 from ablagate.study.plan import CHECKS, ParityGroup, Study, TrialKey
+from ablagate.study.reads import lineage
 
 __all__ = ["compare", "compare_early"]
 
@@ -63,10 +64,7 @@ def _measured(study: Study, evidence: Evidence) -> list[_Row]:
 
 def _homes(study: Study, name: str) -> list[ParityGroup]:
     """The groups that hold an arm or an ancestor of it, or else the first."""
-    lineage = [name]
-    while (parent := study.arms[lineage[-1]].parent) is not None:
-        lineage.append(parent)
-    homes = [group for group in study.parity if {*lineage} & {*group.arms}]
+    homes = [group for group in study.parity if {*lineage(study, name)} & {*group.arms}]
     return homes or [study.parity[0]]
 
 

@@ -34,8 +34,7 @@ def among_arms(study: Study, evidence: Evidence, arms: Sequence[str]) -> Finding
     for problem in _identical(evidence, trials):
         return Finding("mismatch", problem)
     if differing:
-        verb = "differs, and was" if len(differing) == 1 else "differ, and were"
-        return Finding("match", f"{listed(sorted(differing))} {verb} read")
+        return _all_read(sorted(differing))
     if sum(_ending(evidence[key]) is not None for keys in trials.values() for key in keys) > 1:
         return Finding("match", "no two trials ended with identical weights and results")
     return Finding("absent", "no config key differs")
@@ -53,8 +52,12 @@ def against_parent(study: Study, evidence: Evidence, name: str, keys: list[Trial
         return Finding("mismatch", f"`{unread[0]}` differs, but was never read by {name}")
     if not changed:
         return Finding("absent", "no config key differs")
-    verb = "differs, and was" if len(changed) == 1 else "differ, and were"
-    return Finding("match", f"{listed(changed)} {verb} read")
+    return _all_read(changed)
+
+
+def _all_read(settings: list[str]) -> Finding:
+    verb = "differs, and was" if len(settings) == 1 else "differ, and were"
+    return Finding("match", f"{listed(settings)} {verb} read")
 
 
 def _read(evidence: Evidence, keys: list[TrialKey]) -> frozenset[str]:

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Literal
 
 from ablagate.evidence.series import Divergence, Series
+from ablagate.study.words import counted as counted
+from ablagate.study.words import first_few
 
 _MOST_DIFFERENCES = 3
 
@@ -37,14 +39,8 @@ class Finding:
         )
 
 
-def counted(count: int, noun: str) -> str:
-    plural = "es" if noun.endswith(("ch", "ss")) else "s"
-    return f"{count:,} {noun}{'' if count == 1 else plural}"
-
-
-def listed(names: list[str] | tuple[str, ...]) -> str:
-    more = len(names) - _MOST_DIFFERENCES
-    return ", ".join(names[:_MOST_DIFFERENCES]) + (f" and {more:,} more" if more > 0 else "")
+def listed(names: Iterable[str]) -> str:
+    return first_few(names, _MOST_DIFFERENCES)
 
 
 def flop(*counts: float) -> str:
