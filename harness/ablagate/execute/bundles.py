@@ -7,15 +7,14 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from ablagate.errors import InputError
-from ablagate.execute.files import walk
-from ablagate.execute.job import CACHE
+from ablagate.execute.files import walk_input
+from ablagate.execute.tracking import ENVIRONMENT_MARKERS
 
 MAX_FILE_BYTES = 10 << 20
 """A larger file of the project travels only if `inputs` names it."""
 MAX_PROJECT_BYTES = 500 << 20
 
 _LEFT_BEHIND = ("__pycache__", "node_modules", "site-packages")
-_ENVIRONMENT_MARKERS = ("pyvenv.cfg", "conda-meta")
 
 
 def pack_project(root: Path) -> bytes:
@@ -36,8 +35,7 @@ def pack_project(root: Path) -> bytes:
 def pack_input(root: Path, name: str) -> bytes:
     if not (root / name).is_dir():
         return _packed(root, [name])
-    found = walk(root / name, follow_links=True, skipped=frozenset({CACHE, ".git"}))
-    return _packed(root, [f"{name}/{each}" for each, _ in found])
+    return _packed(root, [f"{name}/{each}" for each, _ in walk_input(root / name)])
 
 
 def pack_folder(folder: Path) -> bytes:
@@ -57,7 +55,7 @@ def _project_files(root: Path) -> Iterator[Path]:
     seen = set()
     for current, folders, files in os.walk(root, followlinks=True):
         here = Path(current)
-        foreign = here != root and any(name in folders + files for name in _ENVIRONMENT_MARKERS)
+        foreign = here != root and any(name in folders + files for name in ENVIRONMENT_MARKERS)
         if foreign or here == root / "ledger" or here.resolve() in seen:
             folders.clear()
             continue

@@ -9,6 +9,8 @@ from typing import Any
 
 import xxhash
 
+from ablagate.execute.job import CACHE
+
 _IGNORED = frozenset({"__pycache__", ".DS_Store"})
 
 Stamp = tuple[int, int, int]
@@ -46,6 +48,11 @@ def walk(
                     waiting.append((f"{prefix}{found.name}/", Path(found), above | {real}))
             elif found.is_file() or (found.is_symlink() and not follow_links):
                 yield prefix + found.name, found.stat(follow_symlinks=follow_links)
+
+
+def walk_input(folder: Path) -> Iterator[tuple[str, os.stat_result]]:
+    """The files that a folder in `inputs` stands for."""
+    return walk(folder, follow_links=True, skipped=frozenset({CACHE, ".git"}))
 
 
 def write_whole(path: Path, content: bytes) -> None:

@@ -21,7 +21,7 @@ from pathlib import Path
 from ablagate.errors import InputError
 from ablagate.evidence.code import code_digest
 from ablagate.execute import libraries
-from ablagate.execute.files import digest_of, stamp, walk, write_whole
+from ablagate.execute.files import digest_of, stamp, walk_input, write_whole
 from ablagate.execute.job import CACHE
 from ablagate.execute.tracking import module_file
 
@@ -168,8 +168,7 @@ def _input(root: Path, name: str, known: tuple[str, str] | None = None) -> tuple
     path = root / name
     try:
         if path.is_dir():
-            found = walk(path, follow_links=True, skipped=frozenset({CACHE, ".git"}))
-            stamps = sorted((each, stamp(status)) for each, status in found)
+            stamps = sorted((each, stamp(status)) for each, status in walk_input(path))
         else:
             stamps = [("", stamp(path.stat()))]
         outline = digest_of([name, stamps])

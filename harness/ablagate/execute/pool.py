@@ -25,7 +25,7 @@ _SECONDS_TO_STOP = 10
 
 def can_fork() -> bool:
     """System libraries on macOS do not survive a fork."""
-    return sys.platform == "linux" and hasattr(os, "fork")
+    return sys.platform == "linux"
 
 
 @dataclass

@@ -1,6 +1,7 @@
 """Run a study's trials, reusing what the cache holds."""
 
 import contextlib
+import functools
 from collections.abc import Iterable, Iterator
 from types import TracebackType
 from typing import Self
@@ -63,8 +64,9 @@ class Runner:
 
     def preflight(self) -> dict[TrialKey, TrialEvidence]:
         """What a few updates show of each matched arm; nothing if the cache holds them all."""
+        quiet = functools.partial(self._schedule, notify=lambda _: None)
         with self._guarded():
-            return Preflight(self._shelf, self._quiet_schedule, self._workspace.scratch).run()
+            return Preflight(self._shelf, quiet, self._workspace.scratch).run()
 
     def run(self, keys: Iterable[TrialKey]) -> dict[TrialKey, TrialEvidence]:
         """The evidence of `keys` and their prerequisites.
@@ -90,13 +92,9 @@ class Runner:
             return self._shelf.evidence[key]
         return None
 
-    def _schedule(self, work: Work) -> Schedule:
-        return Schedule(work, self._recipes, self._started_executor, self._workspace, self._notify)
-
-    def _quiet_schedule(self, work: Work) -> Schedule:
-        return Schedule(
-            work, self._recipes, self._started_executor, self._workspace, lambda _: None
-        )
+    def _schedule(self, work: Work, notify: Notify | None = None) -> Schedule:
+        notify = notify or self._notify
+        return Schedule(work, self._recipes, self._started_executor, self._workspace, notify)
 
     def _started_executor(self) -> Executor:
         if self._executor is None:

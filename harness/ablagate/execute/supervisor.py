@@ -1,8 +1,8 @@
 """The process that starts trials, keeps their output, and kills all that they leave behind.
 
-It reads one JSON request a line and answers each with an `Ending`. It runs none of the project's
-code, so every fork of it is a clean process. When its driver goes away, however abruptly, its
-input closes and it stops every trial.
+It reads one JSON request a line and answers each with a process id, then an `Ending`. It runs none
+of the project's code, so every fork of it is a clean process. When its driver goes away, however
+abruptly, its input closes and it stops every trial.
 """
 
 import contextlib

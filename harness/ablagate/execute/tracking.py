@@ -24,6 +24,7 @@ from ablagate.execute.notes import Journal
 
 OPENED_AS_CODE = (".py", ".yaml", ".yml", ".toml", ".ini", ".cfg", ".gin")
 """Files of the project that steer a program without being imported."""
+ENVIRONMENT_MARKERS = ("pyvenv.cfg", "conda-meta")
 MAX_TEXT_BYTES = 256 << 10
 MAX_JSON_FILES = 16
 """JSON holds settings or data, and a process that reads more files than this is reading data."""
@@ -43,8 +44,7 @@ def holds_code(root: Path, folder: str) -> bool:
     steps = [step for step in Path(os.path.relpath(path, root)).parts if step != ".."]
     if _INSTALLED.intersection(steps):
         return False
-    markers = ("pyvenv.cfg", "conda-meta")
-    if path.name == "bin" and any((path.parent / marker).exists() for marker in markers):
+    if path.name == "bin" and any((path.parent / name).exists() for name in ENVIRONMENT_MARKERS):
         return False
     if path.is_relative_to(root):
         return True

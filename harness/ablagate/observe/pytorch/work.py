@@ -1,7 +1,7 @@
 """Decides when to trace, and books the traced work.
 
 Which updates are traced depends on their number alone, so it is the same in every arm: the first
-16, then one in each of 8 to 16 stretches a doubling, and never fewer than one in 256.
+16, then one in each of eight stretches a doubling, and never fewer than one in 256.
 """
 
 from __future__ import annotations
