@@ -26,7 +26,7 @@ def init(
 
 def lint(studies: StudyFiles) -> None:
     """Validate studies without running them."""
-    from ablagate.report.words import counted
+    from ablagate.study.words import counted
     from ablagate.workflows.lint import lint
 
     for path in studies:

@@ -26,13 +26,15 @@ def private_key(root: Path) -> Ed25519PrivateKey:
         content = path.read_bytes()
     except OSError as error:
         raise InputError(f"Cannot use the signing key: {error.strerror}.", fix=_FIX) from None
+    problem = f"{path} is not an OpenSSH private key"
     try:
         try:
             key = serialization.load_ssh_private_key(content, None)
         except TypeError:
+            problem = f"That passphrase does not open {path}"
             key = serialization.load_ssh_private_key(content, _passphrase(path))
     except (ValueError, TypeError, UnsupportedAlgorithm) as error:
-        raise InputError(f"Cannot read the signing key {path}: {error}", fix=_FIX) from None
+        raise InputError(f"{problem} ({error}).", fix=_FIX) from None
     if not isinstance(key, Ed25519PrivateKey):
         raise InputError(f"{path} is not an Ed25519 key.", fix=_FIX)
     return key

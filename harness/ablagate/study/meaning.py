@@ -117,7 +117,7 @@ def _fields(path: tuple[str, ...], item: Gate | Metric) -> Meaning:
         value = getattr(item, field.name)
         if field.name in ("claim", "expression"):
             found[path] = value
-        elif field.name not in ("name", "at"):
+        elif field.name not in ("name", "at") and value != field.default:
             found[*path, field.name] = _plain(value, ordered=field.name == "ratio")
     return found
 

@@ -54,7 +54,10 @@ class Pair:
 
     def within(self, check: str, one: int | Fraction, other: int | Fraction) -> bool:
         """Whether the larger exceeds the smaller by no more than the check's tolerance."""
-        return one == other or abs(one - other) <= self.tolerance(check) * min(one, other)
+        if one == other:
+            return True
+        smaller, larger = sorted((Fraction(one), Fraction(other)))
+        return larger - smaller <= self.tolerance(check) * smaller
 
     def allowance(self, check: str) -> str:
         return f"within {float(self.tolerance(check) * 100):g}%"
