@@ -333,3 +333,12 @@ def test_finish_restores_torch():
         torch.Tensor.backward,
     ) == before
     assert not torch._C._len_torch_function_stack()
+
+
+@pytest.mark.parametrize("variable", ["RANK", "LOCAL_RANK"])
+def test_the_ranks_of_one_job_count_their_shared_model_once(variable, monkeypatch):
+    ranks = []
+    for rank in "01":
+        monkeypatch.setenv(variable, rank)
+        ranks.append(watch(lambda _: nn.Linear(2, 2)(torch.ones(2))))
+    assert merge(ranks).parameters == 6

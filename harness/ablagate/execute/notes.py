@@ -57,12 +57,6 @@ class Journal:
                 data = data[file.write(data) :]
 
 
-def rank() -> int:
-    """This process's place in a distributed job."""
-    text = os.environ.get("RANK", os.environ.get("LOCAL_RANK", ""))
-    return int(text) if text.isdecimal() else 0
-
-
 def read_notes(folder: Path) -> list[list[Note]]:
     """Each process's notes, in the order written, less one that a kill cut short."""
     processes = []

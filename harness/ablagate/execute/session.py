@@ -14,9 +14,10 @@ import zlib
 from types import TracebackType
 from typing import TYPE_CHECKING, Any, NoReturn
 
+from ablagate.evidence.ranks import rank
 from ablagate.execute import libraries
 from ablagate.execute.job import JOB_VARIABLE, Job
-from ablagate.execute.notes import Journal, rank
+from ablagate.execute.notes import Journal
 from ablagate.execute.recording import Rows, logged
 from ablagate.execute.tracking import Tracker
 from ablagate.execute.trial import Trial

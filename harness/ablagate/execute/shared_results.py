@@ -5,6 +5,7 @@ moved into its own folder; and the earlier file is put back.
 """
 
 import shutil
+import time
 
 from ablagate.execute.command import shared_results_path
 from ablagate.execute.job import Job
@@ -17,10 +18,10 @@ class SharedResults:
         self._path = path = shared_results_path(job)
         if path is not None:
             self._aside = path.with_name(f".{path.name}.ablagate-aside")
-            if self._aside.exists():
-                path.unlink(missing_ok=True)  # left by a trial that was cut off
-            elif path.is_file():
-                path.rename(self._aside)
+            if path.is_file():
+                # After a power cut both exist, and the second may be a trial's or the user's.
+                kept = path.with_name(f"{path.name}.{time.time_ns()}")
+                path.rename(kept if self._aside.exists() else self._aside)
 
     def close(self) -> None:
         if self._path is None:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import importlib
-import os
 import random
 import time
 from collections.abc import Iterable, Iterator
@@ -11,6 +10,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, TypeVar
 
 from ablagate.evidence.observation import MEASURED_CHECKS, TRAINING_CHECKS, Observation, Process
+from ablagate.evidence.ranks import rank
 from ablagate.observe import preflight as limits
 from ablagate.observe.data import DataLog
 from ablagate.observe.foreign import OwnSource
@@ -86,10 +86,9 @@ class Observer:
             unseen["data"] = f"a batch holds {self._data.opaque}, which cannot be read"
         elif self._data.delivers and not (self._watch and self._watch.fault):
             unseen.pop("data", None)
-        rank = os.environ.get("RANK", "")
         process = replace(
             process,
-            rank=int(rank) if rank.isdecimal() else 0,
+            rank=rank(),
             started=self._started,
             active=process.active or self._data.delivers,
             unseen=unseen,
