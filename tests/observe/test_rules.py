@@ -12,11 +12,12 @@ import yaml
 from pydantic import TypeAdapter
 from torch import nn
 
-from ablagate.evidence.observation import MEASURED_CHECKS, Observation
+from ablagate.evidence.observation import Observation
 from ablagate.evidence.records import Origin, TrialEvidence
 from ablagate.judging.parity import compare
 from ablagate.observe import merge, unobserved
 from ablagate.observe.pytorch import inputs, tensors
+from ablagate.study.checks import MEASURED_CHECKS
 from ablagate.study.plan import TrialKey
 from tests.observe import loops
 from tests.observe.loops import Loop, Marked, Net, Sliced, X, arms, failures, rows, variant, watch

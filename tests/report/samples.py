@@ -15,7 +15,7 @@ from ablagate.judging.verdict import (
     StageResult,
     Verdict,
 )
-from ablagate.study.plan import CHECKS
+from ablagate.study.checks import CHECKS
 
 TIME = "2027-03-04T05:06:07.000Z"
 PAIR = ("gated", "plain")

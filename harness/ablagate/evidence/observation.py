@@ -9,19 +9,6 @@ from dataclasses import dataclass, field
 from ablagate.evidence.series import Series
 
 TRAINING_CHECKS = ("trained", "data", "updates", "optimizer", "backward")
-MEASURED_CHECKS = (
-    "parameters",
-    "trained",
-    "init",
-    "data",
-    "updates",
-    "optimizer",
-    "modules",
-    "flops",
-    "backward",
-    "precision",
-)
-"""The checks that compare one measurement in two trials."""
 
 
 @dataclass(frozen=True)

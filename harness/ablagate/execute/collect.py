@@ -1,8 +1,8 @@
 """Turn the notes of a job that ended well into evidence."""
 
 from collections.abc import Iterable
-from datetime import UTC, datetime
 
+from ablagate.evidence.clock import now
 from ablagate.evidence.observation import Observation
 from ablagate.evidence.records import Origin, TrialEvidence
 from ablagate.execute import command, libraries, mentions
@@ -59,7 +59,7 @@ def collect(job: Job, arm: Arm, snapshot: Snapshot) -> tuple[TrialEvidence, Used
         results=results_digest(items, logs),
         code=dict(sorted(code.items())),
         environment=dict(sorted(environment.items())),
-        finished=datetime.now(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z"),
+        finished=now(),
     )
     evidence = TrialEvidence(
         items, logs, _observation(notes), _read_keys(job, arm, notes), None, origin

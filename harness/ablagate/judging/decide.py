@@ -31,8 +31,9 @@ from ablagate.judging.verdict import (
     StageResult,
     Verdict,
 )
+from ablagate.study.checks import CHECKS, WAIVER_ALIASES
 from ablagate.study.contrast import opposed
-from ablagate.study.plan import CHECKS, WAIVER_ALIASES, Gate, Study, TrialKey
+from ablagate.study.plan import Gate, Study, TrialKey
 from ablagate.study.reads import lineage
 from ablagate.study.words import first_few
 

@@ -3,19 +3,15 @@
 These are stored for good. A later format adds to them, and goes on reading these.
 """
 
-from datetime import UTC, datetime
 from typing import Any, ClassVar, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from ablagate.evidence.clock import now
 from ablagate.judging.provenance import Provenance
 from ablagate.judging.verdict import Outcome
 
 FORMAT = 1
-
-
-def now() -> str:
-    return datetime.now(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
 
 
 class Stored(BaseModel):

@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from ablagate.evidence.observation import MEASURED_CHECKS, Observation, Process
+from ablagate.evidence.observation import Observation, Process
+from ablagate.study.checks import MEASURED_CHECKS
 
 
 def unobserved(why: str) -> Observation:

@@ -9,13 +9,14 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import TYPE_CHECKING, TypeVar
 
-from ablagate.evidence.observation import MEASURED_CHECKS, TRAINING_CHECKS, Observation, Process
+from ablagate.evidence.observation import TRAINING_CHECKS, Observation, Process
 from ablagate.evidence.ranks import rank
 from ablagate.observe import preflight as limits
 from ablagate.observe.data import DataLog
 from ablagate.observe.foreign import OwnSource
 from ablagate.observe.patches import Patches
 from ablagate.observe.preflight import PreflightOver
+from ablagate.study.checks import MEASURED_CHECKS
 
 if TYPE_CHECKING:
     from types import ModuleType

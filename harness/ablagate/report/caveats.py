@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from ablagate.judging.verdict import CHECKPOINTS_ONLY, Verdict
 from ablagate.report.claims import name_of
 from ablagate.report.words import counted, labelled, listed
-from ablagate.study.plan import CHECKS
+from ablagate.study.checks import CHECKS
 
 
 def caveats(verdict: Verdict) -> Iterator[str]:

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from ablagate.judging.verdict import ParityResult
 from ablagate.report.model import Entries, Entry, Room, Section
 from ablagate.report.words import counted, grouped, left_out, listed, one_line
-from ablagate.study.plan import CHECKS
+from ablagate.study.checks import CHECKS
 
 _ORDER = ("mismatch", "unobserved", "waived", "match", "absent")
 _BEYOND_GROUPS = ("config", "items", "frozen")

@@ -9,7 +9,7 @@ from ablagate.judging.verdict import Verdict
 from ablagate.report.gates import account
 from ablagate.report.model import Block, Entries, Entry, Paste, Prose
 from ablagate.report.words import counted, grouped, labelled, left_out, listed
-from ablagate.study.plan import CHECKS
+from ablagate.study.checks import CHECKS
 
 _REASONS = 5
 _PLAIN_YAML = re.compile(r"(?!(?:true|false|null)\Z)[a-z][\w./-]*", re.ASCII | re.IGNORECASE)

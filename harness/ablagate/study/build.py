@@ -8,8 +8,9 @@ from urllib.parse import quote
 
 from ablagate.study import schema
 from ablagate.study.arms import build_arms
+from ablagate.study.checks import CHECKS, WAIVER_ALIASES
 from ablagate.study.gates import build_gates, build_metrics, build_stages
-from ablagate.study.plan import CHECKS, WAIVER_ALIASES, Arm, ParityGroup, Study, Succession
+from ablagate.study.plan import Arm, ParityGroup, Study, Succession
 from ablagate.study.source import KeyPath, Source, choices
 
 COUNTED_CHECKS = ("parameters", "trained", "updates", "modules", "flops", "backward")

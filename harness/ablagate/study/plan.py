@@ -11,31 +11,13 @@ from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 from ablagate.errors import Location
+from ablagate.study.checks import WAIVER_ALIASES
 from ablagate.study.expression import Claim, Expression, Point, Scalar, arm_at, terms
 
 Role = Literal["treatment", "control", "reference", "step"]
 Where = Mapping[str, tuple[Scalar, ...]]
 """Label column to the values that an item may have there."""
 
-CHECKS = (
-    "config",
-    "parameters",
-    "trained",
-    "init",
-    "data",
-    "updates",
-    "optimizer",
-    "modules",
-    "flops",
-    "backward",
-    "precision",
-    "items",
-    "frozen",
-)
-WAIVER_ALIASES = {
-    "architecture": ("parameters", "trained", "init", "modules", "flops", "backward"),
-    "all": tuple(check for check in CHECKS if check not in ("config", "items", "frozen")),
-}
 MEASURED = ("parameters", "updates", "calls", "flops", "seconds")
 """Metrics that the harness adds to every arm that it ran."""
 

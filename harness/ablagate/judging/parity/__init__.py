@@ -15,7 +15,8 @@ from ablagate.judging.parity.findings import Finding
 from ablagate.judging.parity.frozen import frozen
 from ablagate.judging.parity.waivers import waiver_line
 from ablagate.judging.verdict import ParityResult
-from ablagate.study.plan import CHECKS, ParityGroup, Study, TrialKey
+from ablagate.study.checks import CHECKS
+from ablagate.study.plan import ParityGroup, Study, TrialKey
 from ablagate.study.reads import lineage
 
 __all__ = ["compare", "compare_early"]

@@ -7,11 +7,12 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 
-from ablagate.evidence.observation import MEASURED_CHECKS, Observation
+from ablagate.evidence.observation import Observation
 from ablagate.evidence.records import Evidence, TrialEvidence
 from ablagate.judging.parity import compute, training, weights
 from ablagate.judging.parity.findings import Finding, counted
 from ablagate.judging.parity.pair import Pair
+from ablagate.study.checks import MEASURED_CHECKS
 from ablagate.study.expression import arm_at
 from ablagate.study.plan import ParityGroup, TrialKey
 

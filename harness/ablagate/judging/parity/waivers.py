@@ -6,7 +6,8 @@ import json
 import re
 from collections.abc import Mapping
 
-from ablagate.study.plan import CHECKS, WAIVER_ALIASES, ParityGroup, Study
+from ablagate.study.checks import CHECKS, WAIVER_ALIASES
+from ablagate.study.plan import ParityGroup, Study
 
 _DIFFERS = "intended difference"
 _UNSEEN = "accepted unmeasured"

@@ -15,7 +15,7 @@ import torch
 from torch import Tensor, is_grad_enabled, nn
 from torch.optim import Optimizer
 
-from ablagate.evidence.observation import MEASURED_CHECKS, TRAINING_CHECKS, Process, Weights
+from ablagate.evidence.observation import TRAINING_CHECKS, Process, Weights
 from ablagate.observe import preflight
 from ablagate.observe.data import QUEUED, DataLog
 from ablagate.observe.pytorch import tensors
@@ -27,6 +27,7 @@ from ablagate.observe.pytorch.optimizers import OptimizerLog, Settings
 from ablagate.observe.pytorch.tensors import tensors_in, uncompiled
 from ablagate.observe.pytorch.weights import STATISTICS, WeightLog
 from ablagate.observe.pytorch.work import WorkLog, next_sampled
+from ablagate.study.checks import MEASURED_CHECKS
 
 
 class Watch:
