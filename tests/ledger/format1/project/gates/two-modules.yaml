@@ -1,0 +1,9 @@
+study: two-modules
+run: sparse:trial
+seeds: [1, 2]
+arms:
+  sparse: {config: {variant: sparse}}
+  dense: {config: {variant: dense}, role: control}
+gates:
+  helps: sparse.score > dense.score
+parity: {waive: {all: It uses no torch.}}

@@ -1,0 +1,2 @@
+def score(item, seed):
+    return (item * 7 + seed * 3) % 10 / 4
