@@ -13,10 +13,10 @@ import time
 from pathlib import Path
 
 import ablagate
-from ablagate.ledger.book import Ledger
 from ablagate.ledger.entry import read_files
 from ablagate.ledger.keys import private_key
 from ablagate.ledger.records import Judgement
+from ablagate.ledger.store import Ledger
 
 ABLAGATE = str(Path(sys.executable).with_name("ablagate"))
 MECHANISMS = 1000

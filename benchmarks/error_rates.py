@@ -17,10 +17,10 @@ from scipy.special import stdtrit
 
 from ablagate.evidence.arrays import Array, from_numpy
 from ablagate.evidence.records import TrialEvidence
-from ablagate.judging.frames import Frames
+from ablagate.judging.data.frames import Frames
+from ablagate.judging.data.reader import Reader
+from ablagate.judging.data.selection import Selector
 from ablagate.judging.gates import RANK, judge_gate, risk_sharers
-from ablagate.judging.reader import Reader
-from ablagate.judging.selection import Selector
 from ablagate.judging.verdict import GateResult, GateStatus
 from ablagate.study import from_document
 from ablagate.study.plan import Study, TrialKey

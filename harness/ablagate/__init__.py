@@ -10,8 +10,9 @@ from ablagate._version import __version__
 
 if TYPE_CHECKING:
     from ablagate.errors import AblagateError, InputError, Refusal, TrialCrashed, VerificationError
-    from ablagate.execute.trial import Trial, current
     from ablagate.judging.verdict import Verdict
+    from ablagate.runtime.session import current
+    from ablagate.runtime.trial import Trial
     from ablagate.workflows.check import check
     from ablagate.workflows.judge import judge
     from ablagate.workflows.run import run
@@ -35,13 +36,16 @@ __all__ = [
 
 _HOMES = {
     "errors": ("AblagateError", "InputError", "Refusal", "TrialCrashed", "VerificationError"),
-    "execute.trial": ("Trial", "current"),
+    "runtime.session": ("current",),
+    "runtime.trial": ("Trial",),
     "judging.verdict": ("Verdict",),
     **{f"workflows.{name}": (name,) for name in ("check", "judge", "run", "verify")},
 }
 
 
 def __getattr__(name: str) -> Any:
+    if name == "report":
+        return import_module("ablagate.report")
     for home, names in _HOMES.items():
         if name in names:
             return getattr(import_module(f"ablagate.{home}"), name)

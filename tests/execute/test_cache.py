@@ -7,8 +7,8 @@ import shutil
 import pytest
 
 from ablagate.errors import InputError, Refusal, TrialCrashed
-from ablagate.execute import identity
-from ablagate.execute.identity import input_digests
+from ablagate.execute.cache import identity
+from ablagate.execute.cache.identity import input_digests
 from ablagate.workflows import cache as cache_workflow
 from ablagate.workflows.cache import cache
 

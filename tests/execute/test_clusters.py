@@ -13,7 +13,7 @@ from pathlib import Path
 import pytest
 
 from ablagate.errors import InputError, TrialCrashed
-from ablagate.execute import bundles
+from ablagate.execute.backends import bundles
 from tests.execute.project import until
 
 STUDY = {"seeds": [0, 1], "inputs": ["data.txt"], "arms": {"a": {}, "b": {"from": "a"}}}
@@ -68,13 +68,12 @@ def ray_workers(monkeypatch):
     pytest.importorskip("ray")
     from ray.cluster_utils import Cluster
 
-    from ablagate.execute.environment import key_withheld
-    from ablagate.execute.on_ray import private_ray
+    from ablagate.execute.backends.ray import private_ray
 
     with tempfile.TemporaryDirectory() as home:  # short, because Ray puts sockets in it
         monkeypatch.setenv("HOME", home)
         monkeypatch.setenv("RAY_TMPDIR", home)
-        with private_ray(), key_withheld():
+        with private_ray():
             quick = {"health_check_period_ms": 500, "health_check_initial_delay_ms": 0}
             head = {"num_cpus": 0, "include_dashboard": False, "_system_config": quick}
             cluster = Cluster(initialize_head=True, head_node_args=head)
@@ -113,9 +112,9 @@ def test_what_travels_to_ray_holds_no_key_ledger_or_environment(project, tmp_pat
 def slurm(tmp_path, monkeypatch):
     """Returns what lists the ids in the queue."""
     pytest.importorskip("submitit")
-    from ablagate.execute import on_slurm
+    from ablagate.execute.backends import slurm
 
-    monkeypatch.setattr(on_slurm, "QUEUE_SECONDS", (0.3, 0.3))
+    monkeypatch.setattr(slurm, "QUEUE_SECONDS", (0.3, 0.3))
     if not os.environ.get("ABLAGATE_TEST_SLURM"):
         folder = tmp_path / "slurm"
         folder.mkdir()

@@ -10,7 +10,7 @@ import time
 import pytest
 
 from ablagate.errors import TrialCrashed
-from ablagate.execute import output
+from ablagate.execute.worker import output
 from tests.execute.project import until
 
 STRAYS = """

@@ -5,7 +5,7 @@ import pyarrow as pa
 import pytest
 
 from ablagate.execute.items import results_digest, table_of
-from ablagate.execute.recording import Rows, logged
+from ablagate.runtime.recording import Rows, logged
 
 
 def table(*calls):

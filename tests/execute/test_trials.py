@@ -8,7 +8,8 @@ import pytest
 
 import ablagate
 from ablagate.errors import InputError, TrialCrashed
-from ablagate.execute import pool, preflight
+from ablagate.execute import preflight
+from ablagate.execute.worker import pool
 
 TRAINING = """
     import torch

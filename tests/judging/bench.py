@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from ablagate.evidence.results import as_results
-from ablagate.evidence.tables import as_table
+from ablagate.importers.tables import as_table
+from ablagate.importers.trials import as_results
 from ablagate.judging.decide import decide
 from ablagate.study import from_document
 

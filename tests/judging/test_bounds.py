@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import optimize, stats
 
-from ablagate.judging.quantiles import quantile, sign_rank
+from ablagate.judging.stats.quantiles import quantile, sign_rank
 from tests.judging.bench import around, gate, items, judged, right, scalars
 
 GAIN = "a.x - b.x > 0"

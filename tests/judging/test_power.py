@@ -11,9 +11,9 @@ from scipy import stats
 
 from ablagate.errors import InputError
 from ablagate.evidence import store
-from ablagate.evidence.results import as_results
-from ablagate.evidence.tables import as_table
-from ablagate.report.power import render_power
+from ablagate.importers.tables import as_table
+from ablagate.importers.trials import as_results
+from ablagate.report.commands.power import render_power
 from ablagate.workflows.power import power
 from benchmarks.error_rates import Design, arms, error_rates
 from tests.judging.bench import around, items, scalars, study

@@ -10,7 +10,7 @@ import pytest
 
 import ablagate
 from ablagate.errors import InputError
-from ablagate.evidence.tables import read_table
+from ablagate.importers.tables import read_table
 from tests.judging.bench import gate, items, judged, scalars, why
 
 FRAME = pd.DataFrame(

@@ -10,8 +10,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from ablagate.evidence.records import TrialEvidence
+from ablagate.judging.data.exact import exact_sums
 from ablagate.judging.decide import decide
-from ablagate.judging.exact import exact_sums
 from ablagate.study.plan import TrialKey
 from tests.judging.bench import gate, items, judged, right, scalars, study, why
 

@@ -47,27 +47,35 @@ def test_another_name_does_not_reopen_it(closed, change):
     assert not (closed.root / "ledger/fresh").exists()
 
 
-def rename_files(lab):
+def rename_script(lab):
     (lab.root / "train.py").unlink()
-    (lab.root / "helper.py").unlink()
     lab.write("pkg/__init__.py", '"""New."""\n')
-    lab.write("pkg/sizes.py", "# Sizes.\nITEMS = (100)\n")
-    text = SCRIPT.replace("from helper import ITEMS", "from . import sizes  # moved")
-    text = text.replace("ITEMS", "sizes.ITEMS").replace("Accuracy is", "Nothing is")
-    lab.write("pkg/better.py", text)
+    lab.write("helper.py", "# Sizes.\nITEMS = (100)\n")
+    lab.write("pkg/better.py", SCRIPT.replace("Accuracy is", "Nothing is"))
 
 
 def test_renamed_and_commented_files_are_the_same_code(closed):
-    rename_files(closed)
+    rename_script(closed)
     with pytest.raises(Refusal, match="it has the same code"):
         closed.run(study="fresh", run="pkg.better:trial", gates=LOWER, succeeds=SUCCEEDS)
 
 
-def test_a_renamed_and_edited_script_still_needs_succeeds(closed):
-    rename_files(closed)
+def test_a_renamed_and_edited_script_runs_and_shows_what_it_resembles(closed):
+    rename_script(closed)
     closed.edit("pkg/better.py", "def trial", "UNUSED = 1\n\n\ndef attempt")
-    with pytest.raises(Refusal, match=r"succeeds: \{mechanism: gating"):
-        closed.run(study="fresh", run="pkg.better:attempt", gates=LOWER)
+    verdict = closed.run(study="fresh", run="pkg.better:attempt", gates=LOWER)
+    assert (verdict.provenance.neighbours, verdict.provenance.twins) == (("gating",), ())
+    assert closed.check().passed
+
+
+def test_calling_another_module_is_new_code(lab):
+    lab.write("old.py", "def gain():\n    return 0\n")
+    lab.write("new.py", "def gain():\n    return 0.2\n")
+    lab.edit("train.py", "import os", "import new, old, os")
+    lab.edit("train.py", "    right =", "    share += old.gain() * (share > 0.5)\n    right =")
+    assert lab.run().outcome == "close"
+    lab.edit("train.py", "old.gain()", "new.gain()")
+    assert lab.run(study="second", succeeds=SUCCEEDS).outcome == "advance"
 
 
 def test_a_deleted_cache_or_new_comments_give_the_recorded_verdict(closed):

@@ -2,8 +2,8 @@
 
 from xml.etree import ElementTree
 
-from ablagate.report.checks import CheckResult, checks_junit, checks_markdown, print_checks
-from ablagate.report.listing import MechanismStatus, Replay, print_replay, print_status
+from ablagate.report.commands.checks import CheckResult, checks_junit, checks_markdown, print_checks
+from ablagate.report.commands.listing import MechanismStatus, Replay, print_replay, print_status
 from tests.report.samples import TIME, advance, close, flowed, printed
 
 RESULTS = [

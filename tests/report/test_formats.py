@@ -18,9 +18,9 @@ from rich.cells import cell_len
 from ablagate.errors import InputError
 from ablagate.judging.verdict import ParityResult
 from ablagate.report import FORMATS, render
-from ablagate.report.markdown import paragraphs
-from ablagate.report.model import Entries, Entry, Grid, Prose
-from ablagate.report.terminal import print_verdict
+from ablagate.report.formats.markdown import paragraphs
+from ablagate.report.formats.terminal import print_verdict
+from ablagate.report.model import Grid, Item, Items, Prose
 from tests.report.samples import (
     advance,
     arm,
@@ -65,7 +65,7 @@ def test_markup_in_names_stays_text(format, to_html):
 @settings(max_examples=150)
 @given(st.text(r"a1 \`*_[]()<>|~&#;:!.+-=", min_size=1, max_size=8).filter(str.strip))
 def test_any_punctuation_survives_markdown(text):
-    blocks = [Prose(text), Entries((Entry(text),)), Grid(("a", "b"), ((text, text),))]
+    blocks = [Prose(text), Items((Item(text),)), Grid(("a", "b"), ((text, text),))]
     page = Page(MARKDOWN.render("\n\n".join(paragraphs(blocks))))
     assert " ".join(page.tags) == "p ul li table thead tr th th tbody tr td td"
     assert page.text.split() == f"{text} {text} a b {text} {text}".split()
@@ -211,7 +211,8 @@ def test_huge_study_stays_bounded_and_keeps_its_misses(format, most):
 
 def test_stored_report_needs_neither_rich_nor_numpy():
     code = (
-        "import sys, ablagate.report.markdown, ablagate.report.checks, ablagate.report.listing;"
+        "import sys, ablagate.report.formats.markdown, ablagate.report.commands.checks,"
+        "ablagate.report.commands.listing;"
         "print(*{'rich', 'numpy', 'pydantic'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == ""

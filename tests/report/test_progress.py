@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from ablagate.execute.events import Event
-from ablagate.report.progress import LiveProgress
+from ablagate.report.commands.progress import LiveProgress
 from ablagate.study.plan import TrialKey
 from tests.report.samples import printed
 

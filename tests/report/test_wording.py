@@ -9,7 +9,7 @@ import yaml
 from ablagate.judging.provenance import Amendment
 from ablagate.judging.verdict import GroupResult, ParityResult
 from ablagate.report import render
-from ablagate.report.terminal import print_verdict
+from ablagate.report.formats.terminal import print_verdict
 from tests.report.samples import (
     PAIR,
     TIME,

@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from ablagate.errors import InputError
-from ablagate.study.expression import Binary, Call, Negate, Number, Term, leanings
+from ablagate.study.expression import Binary, Call, Negate, Number, Term, directions
 from ablagate.study.parser import parse_arm, parse_claim
 
 
@@ -82,4 +82,4 @@ def test_huge_expressions_are_refused(text):
     ],
 )
 def test_which_way_each_term_pushes(text, expected):
-    assert list(leanings(parse_claim(text)).values()) == expected
+    assert list(directions(parse_claim(text)).values()) == expected

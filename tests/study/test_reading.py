@@ -10,9 +10,9 @@ from hypothesis import strategies as st
 from ablagate.errors import InputError
 from ablagate.study import from_document, load
 from ablagate.study.lint import check_runnable
+from ablagate.study.loading.schema import json_schema
 from ablagate.study.meaning import changes, meaning
 from ablagate.study.plan import TrialKey
-from ablagate.study.schema import json_schema
 from tests.lab import study as lab_study
 
 HEAD = "study: s\narms: [a, b]\n"

@@ -37,7 +37,7 @@ def lint(studies: StudyFiles) -> None:
 
 def schema() -> None:
     """Print the JSON Schema of study files."""
-    from ablagate.study.schema import json_schema
+    from ablagate.study.loading.schema import json_schema
 
     print_json(json_schema())
 
@@ -53,7 +53,7 @@ def power(
     as_json: Json = False,
 ) -> None:
     """Show the chance of each outcome."""
-    from ablagate.report.power import render_power
+    from ablagate.report.commands.power import render_power
     from ablagate.workflows.power import power
 
     report = power(study, pilot, seeds=seeds, items=items, effect=effect)

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from rich.console import Console
 
     from ablagate.judging.verdict import Verdict
-    from ablagate.report.progress import LiveProgress
+    from ablagate.report.commands.progress import LiveProgress
 
 
 class Executor(StrEnum):
@@ -61,7 +61,7 @@ def print_json(value: Any) -> None:
 
 @contextmanager
 def progress() -> Iterator[LiveProgress]:
-    from ablagate.report.progress import LiveProgress
+    from ablagate.report.commands.progress import LiveProgress
 
     with LiveProgress(console(stderr=True)) as live:
         yield live
@@ -71,7 +71,7 @@ def print_report(verdict: Verdict, as_json: bool, study: Path | str = "STUDY") -
     if as_json:
         print_json(verdict.to_json())
     else:
-        from ablagate.report.terminal import print_verdict
+        from ablagate.report.formats.terminal import print_verdict
 
         print_verdict(verdict, console(), study=str(study))
 

@@ -58,7 +58,7 @@ def trust(
 
 def status(as_json: Json = False) -> None:
     """List the ledger's mechanisms."""
-    from ablagate.report.listing import print_status
+    from ablagate.report.commands.listing import print_status
     from ablagate.workflows.project import current_root
     from ablagate.workflows.status import status
 
@@ -85,7 +85,7 @@ def check(
     junit: Annotated[Path | None, typer.Option(help="Write JUnit XML to this file.")] = None,
 ) -> None:
     """Assert verdicts, for CI."""
-    from ablagate.report.checks import checks_junit, checks_markdown, print_checks
+    from ablagate.report.commands.checks import checks_junit, checks_markdown, print_checks
     from ablagate.workflows.check import check
 
     results = check(

@@ -69,7 +69,7 @@ def replay(
     study: StudyFile, jobs: Jobs = None, on: On = Executor.local, as_json: Json = False
 ) -> None:
     """Run a decided study afresh, and compare."""
-    from ablagate.report.listing import print_replay
+    from ablagate.report.commands.listing import print_replay
     from ablagate.workflows.replay import replay
 
     with progress() as notify:

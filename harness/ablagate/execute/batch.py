@@ -6,16 +6,16 @@ from dataclasses import replace
 from typing import Literal
 
 from ablagate.execute import crashes
-from ablagate.execute.cache import remove, seal
+from ablagate.execute.cache.completed import CompletedTrials
+from ablagate.execute.cache.files import digest_of
+from ablagate.execute.cache.identity import OURS
+from ablagate.execute.cache.store import remove, seal
 from ablagate.execute.collect import collect
 from ablagate.execute.crashes import Unusable
 from ablagate.execute.events import Event, Notify
-from ablagate.execute.files import digest_of
-from ablagate.execute.identity import OURS
-from ablagate.execute.job import Ending, Job
-from ablagate.execute.mentions import mentioned
+from ablagate.execute.named_files import named_files
 from ablagate.execute.schedule import Schedule, Task, Work
-from ablagate.execute.shelf import Shelf
+from ablagate.runtime.job import Ending, Job
 from ablagate.study.plan import TrialKey
 
 MAX_REASONS = 3
@@ -23,11 +23,15 @@ MAX_REASONS = 3
 
 class Batch:
     def __init__(
-        self, shelf: Shelf, schedule: Callable[[Work], Schedule], notify: Notify, on: str
+        self,
+        completed: CompletedTrials,
+        schedule: Callable[[Work], Schedule],
+        notify: Notify,
+        on: str,
     ) -> None:
-        self._shelf = shelf
-        self._recipes = shelf.recipes
-        self._study = shelf.recipes.study
+        self._completed = completed
+        self._recipes = completed.recipes
+        self._study = completed.recipes.study
         self._schedule = schedule(self)
         self._notify = notify
         self._on = on
@@ -37,9 +41,9 @@ class Batch:
         self._changes: dict[str, None] = {}
 
     def run(self, keys: list[TrialKey]) -> None:
-        """`keys` are not on the shelf, and their prerequisites are on it or among them."""
+        """`keys` are not yet completed, and their prerequisites are, or are among them."""
         for key in keys:
-            missing = self._shelf.missing_prerequisites(key)
+            missing = self._completed.missing_prerequisites(key)
             for earlier in missing:
                 self._dependents[earlier].append(key)
             if not missing:
@@ -53,12 +57,12 @@ class Batch:
             raise crashes.crashed(self._study, sorted(self._crashes, key=lambda c: order[c.key]))
 
     def job(self, key: TrialKey) -> Job:
-        job = self._shelf.job(key, self._shelf.cache.new_attempt(self._recipes.slot(key)))
-        return replace(job, conditions=self._token(key), mentioned=mentioned(job))
+        job = self._completed.job(key, self._completed.cache.new_attempt(self._recipes.slot(key)))
+        return replace(job, conditions=self._token(key), named_files=named_files(job))
 
     def still_needed(self, key: TrialKey) -> bool:
-        reasons = self._shelf.take(key, tidy=True)
-        if key in self._shelf.evidence:
+        reasons = self._completed.take(key, tidy=True)
+        if key in self._completed.evidence:
             self._done(key, "reused")
             self._admit()
             return False
@@ -69,7 +73,7 @@ class Batch:
 
     def ended(self, task: Task, ending: Ending) -> None:
         try:
-            self._shelf.check_prerequisites(task.key)
+            self._completed.check_prerequisites(task.key)
             if ending.failure is not None:
                 raise Unusable(ending.failure)
             self._keep(task, ending)
@@ -78,7 +82,7 @@ class Batch:
             if task.resumed:  # it may have failed on code that has been fixed since
                 self._schedule.add(task.key)
                 return
-            remove(task.job.folder.notes)
+            remove(task.job.folder.journals)
             self._crashes.append(
                 crashes.Crash(task.key, str(error), ending.tail, task.job.folder.log)
             )
@@ -88,8 +92,8 @@ class Batch:
     def _admit(self) -> None:
         while self._ready:
             key = self._ready.popleft()
-            self._shelf.take(key)
-            if key in self._shelf.evidence:
+            self._completed.take(key)
+            if key in self._completed.evidence:
                 self._done(key, "reused")
             elif not any(self._schedule.resume(key, job) for job in self._submitted(key)):
                 self._schedule.add(key)
@@ -97,18 +101,18 @@ class Batch:
     def _done(self, key: TrialKey, how: Literal["reused", "finished"]) -> None:
         self._notify(Event(how, key))
         later = self._dependents.pop(key, ())
-        self._ready += (each for each in later if not self._shelf.missing_prerequisites(each))
+        self._ready += (each for each in later if not self._completed.missing_prerequisites(each))
 
     def _token(self, key: TrialKey) -> str:
-        return digest_of(vars(self._shelf.conditions(key)))
+        return digest_of(vars(self._completed.conditions(key)))
 
     def _submitted(self, key: TrialKey) -> list[Job]:
-        return [job for job in self._shelf.submitted(key) if job.conditions == self._token(key)]
+        return [job for job in self._completed.submitted(key) if job.conditions == self._token(key)]
 
     def _keep(self, task: Task, ending: Ending) -> None:
         key, snapshot = task.key, self._recipes.snapshot
         arm = self._study.arms[key.arm]
-        conditions = self._shelf.conditions(key)
+        conditions = self._completed.conditions(key)
         trial, used = collect(task.job, arm, snapshot)
         assert trial.origin is not None
         if self._on == "ray":  # a later run can check only this machine's libraries
@@ -130,7 +134,7 @@ class Batch:
                 snapshot.meet(origin.code, used)
             changes = list(snapshot.changes_since(origin.code, used))
         if not changes:
-            self._shelf.put(key, entry, replace(entry.evidence, items=trial.items))
+            self._completed.put(key, entry, replace(entry.evidence, items=trial.items))
             self._done(key, "finished")
         elif task.resumed:
             self._schedule.add(key)

@@ -1,20 +1,26 @@
-"""Turn the notes of a job that ended well into evidence."""
+"""Turn the messages of a job that ended well into evidence."""
 
+import os
 from collections.abc import Iterable
+
+import pyarrow as pa
 
 from ablagate.evidence.clock import now
 from ablagate.evidence.observation import Observation
 from ablagate.evidence.records import Origin, TrialEvidence
-from ablagate.execute import command, libraries, mentions
+from ablagate.execute import named_files
+from ablagate.execute.cache.identity import Snapshot, Used
 from ablagate.execute.crashes import Unusable
-from ablagate.execute.identity import Snapshot, Used
 from ablagate.execute.items import results_digest, table_of
-from ablagate.execute.job import Job
-from ablagate.execute.notes import Note, read_notes
 from ablagate.execute.recipes import templates
-from ablagate.execute.results import read_results
+from ablagate.execute.worker import output
+from ablagate.importers.outputs import read_results
 from ablagate.observe import merge, unobserved
-from ablagate.study.plan import Arm
+from ablagate.runtime import command, libraries
+from ablagate.runtime.job import Job
+from ablagate.runtime.journal import Message, read_journals
+from ablagate.runtime.recording import Rows
+from ablagate.study.plan import Arm, Results
 
 _NO_PYTHON = (
     "no Python process reported: the command is another program, or a Python that is older than "
@@ -24,32 +30,40 @@ _NO_PYTHON = (
 
 def collect(job: Job, arm: Arm, snapshot: Snapshot) -> tuple[TrialEvidence, Used]:
     """The origin lacks its identity, and what only the runner knows."""
-    processes = finished_notes(job)
-    notes = [note for process in processes for note in process]
-    if any(sum(note.unsaved for note in process) for process in processes):
+    processes = finished_journals(job)
+    messages = [message for process in processes for message in process]
+    if any(sum(message.unsaved for message in process) for process in processes):
         raise Unusable("had a process that was killed before it saved what it recorded")
     logs = _logs(processes)
     # Process ids are arbitrary, so the order of rows must not follow them.
-    if sum(any(note.rows and note.rows.groups for note in process) for process in processes) > 1:
+    if (
+        sum(
+            any(message.rows and message.rows.groups for message in process)
+            for process in processes
+        )
+        > 1
+    ):
         processes.sort(key=lambda p: [(n.rank, repr(n.rows.groups)) for n in p if n.rows])
-    recorded = [note.rows for process in processes for note in process if note.rows]
+    recorded = [message.rows for process in processes for message in process if message.rows]
     try:
         if arm.results is not None:
-            rows, reported = read_results(job, arm.results)
-            recorded.append(rows)
-            logs |= reported
+            found = reported(job, arm.results)
+            logs |= found.logs
+            if (table := found.items) is not None:
+                narrow = {field.name for field in table.schema if field.type == pa.float32()}
+                recorded.append(Rows({tuple(table.column_names): table.to_pydict()}, narrow))
         items = table_of(recorded)
     except ValueError as error:
         raise Unusable(str(error)) from None
     versions: dict[str, dict[str, str | None]] = {}
     environment = libraries.interpreter()
-    for note in sorted(notes, key=lambda note: sum(map(len, note.libraries.values()))):
-        environment |= note.interpreter
-        for site, used in note.libraries.items():
+    for message in sorted(messages, key=lambda message: sum(map(len, message.libraries.values()))):
+        environment |= message.interpreter
+        for site, used in message.libraries.items():
             versions.setdefault(snapshot.site_name(site), {}).update(used)
             environment |= used
-    code, files = _code(notes, snapshot), {}
-    for name, text in mentions.unchanged(job):
+    code, files = _code(messages, snapshot), {}
+    for name, text in named_files.unchanged(job):
         if text is not None:
             code.setdefault(name, snapshot.digest(name, text))
         elif name not in code:
@@ -62,46 +76,66 @@ def collect(job: Job, arm: Arm, snapshot: Snapshot) -> tuple[TrialEvidence, Used
         finished=now(),
     )
     evidence = TrialEvidence(
-        items, logs, _observation(notes), _read_keys(job, arm, notes), None, origin
+        items, logs, _observation(messages), _read_keys(job, arm, messages), None, origin
     )
     versions = {site: dict(sorted(used.items())) for site, used in sorted(versions.items())}
-    return evidence, Used(versions, _modules(notes, code, snapshot), files)
+    return evidence, Used(versions, _modules(messages, code, snapshot), files)
+
+
+def reported(job: Job, results: Results) -> TrialEvidence:
+    """What a command left as its results. Raises ValueError with a phrase about the command."""
+    if (path := command.results_path(job)) is None:
+        printed = job.folder.stdout.read_bytes() if job.folder.stdout.exists() else b""
+        return read_results(results, {}, output.plain(printed))
+    if command.shared_results_path(job):
+        name, path = os.path.relpath(path, job.root), job.folder.captured / path.name
+    else:
+        name = f"{{dir}}/{path.relative_to(job.folder.files)}"
+    if not path.is_file():
+        raise ValueError(f"did not write its results to {name}")
+    return read_results(results, {name: path}, "")
 
 
 def collect_preflight(job: Job, arm: Arm) -> TrialEvidence:
-    notes = [note for process in finished_notes(job) for note in process]
-    return TrialEvidence(observation=_observation(notes), config_read=_read_keys(job, arm, notes))
+    messages = [message for process in finished_journals(job) for message in process]
+    return TrialEvidence(
+        observation=_observation(messages), config_read=_read_keys(job, arm, messages)
+    )
 
 
-def finished_notes(job: Job) -> list[list[Note]]:
-    """Each process's notes, if the trial ran to its end."""
+def finished_journals(job: Job) -> list[list[Message]]:
+    """Each process's messages, if the trial ran to its end."""
     try:
-        processes = read_notes(job.folder.notes)
+        processes = read_journals(job.folder.journals)
     except FileNotFoundError:
         raise Unusable("had its folder removed while it ran") from None
-    if job.run is not None and not any(note.returned for notes in processes for note in notes):
+    if job.run is not None and not any(
+        message.returned for messages in processes for message in messages
+    ):
         raise Unusable("exited before its function returned")
     return processes
 
 
-def _observation(notes: list[Note]) -> Observation:
-    if blind := next((note.blind for note in notes if note.blind), None):
+def _observation(messages: list[Message]) -> Observation:
+    if blind := next((message.blind for message in messages if message.blind), None):
         return unobserved(blind)
-    seen = [note.observation for note in notes if note.observation is not None]
+    seen = [message.observation for message in messages if message.observation is not None]
     if not seen:
         return unobserved(_NO_PYTHON)
     merged = merge(seen)
-    if any(note.leader for note in notes) or any(process.active for process in merged.processes):
+    if any(message.leader for message in messages) or any(
+        process.active for process in merged.processes
+    ):
         return merged
     return unobserved("no Python process ran a model, and the command also runs other programs")
 
 
-def _read_keys(job: Job, arm: Arm, notes: list[Note]) -> frozenset[str]:
-    asked = (key for note in notes for key in note.read if isinstance(key, str))
+def _read_keys(job: Job, arm: Arm, messages: list[Message]) -> frozenset[str]:
+    asked = (key for message in messages for key in message.read if isinstance(key, str))
     return frozenset(command.keys_read(templates(arm), job.config)).union(asked)
 
 
-def _logs(processes: Iterable[list[Note]]) -> dict[str, float]:
+def _logs(processes: Iterable[list[Message]]) -> dict[str, float]:
     """Where ranks of a distributed job log the same name, the lowest rank's value stands."""
     standing: dict[str, tuple[int, float]] = {}
     finals = [{k: (n.rank, v) for n in process for k, v in n.logs.items()} for process in processes]
@@ -112,23 +146,27 @@ def _logs(processes: Iterable[list[Note]]) -> dict[str, float]:
     return {name: value for name, (_, value) in standing.items()}
 
 
-def _code(notes: list[Note], snapshot: Snapshot) -> dict[str, str]:
+def _code(messages: list[Message], snapshot: Snapshot) -> dict[str, str]:
     code: dict[str, str] = {}
-    written = {file for note in notes for file in note.written}
-    for note in notes:
-        for file, content in (*note.code.items(), *note.named.items()):
+    written = {file for message in messages for file in message.written}
+    for message in messages:
+        for file, content in (*message.code.items(), *message.named.items()):
             if file in written:
                 continue
             name = snapshot.name(file)
             digest = snapshot.digest(name, content)
             # A shell reads its script as it goes, so that must still be as it was at the start.
-            moved_on = file in note.named and snapshot.on_disk(name) != digest
+            moved_on = file in message.named and snapshot.on_disk(name) != digest
             if code.setdefault(name, digest) != digest or moved_on:
                 raise Unusable(f"may have mixed two versions of {name}, which changed as it ran")
     return code
 
 
-def _modules(notes: list[Note], code: dict[str, str], snapshot: Snapshot) -> dict[str, str]:
+def _modules(messages: list[Message], code: dict[str, str], snapshot: Snapshot) -> dict[str, str]:
     """Less those that were found but are not its code: only probed for, or generated."""
-    found = {snapshot.name(k): snapshot.name(v) for note in notes for k, v in note.modules.items()}
+    found = {
+        snapshot.name(k): snapshot.name(v)
+        for message in messages
+        for k, v in message.modules.items()
+    }
     return {place: file for place, file in found.items() if not file or file in code}

@@ -7,17 +7,17 @@ import subprocess
 import threading
 from collections.abc import Iterator
 
-from ablagate.execute import environment, machine
-from ablagate.execute.cache import Cache
-from ablagate.execute.collect import finished_notes
+from ablagate.execute.backends.executor import too_few_gpus
+from ablagate.execute.cache.completed import CompletedTrials
+from ablagate.execute.cache.locks import RunFolder
+from ablagate.execute.cache.store import Cache
+from ablagate.execute.collect import finished_journals, reported
 from ablagate.execute.crashes import Unusable
-from ablagate.execute.executor import too_few_gpus
-from ablagate.execute.job import Job, failure_of
 from ablagate.execute.recipes import Recipes, check_templates
-from ablagate.execute.results import read_results
-from ablagate.execute.shared_results import SharedResults
-from ablagate.execute.shelf import Shelf
-from ablagate.execute.workspace import Workspace
+from ablagate.execute.worker import machine
+from ablagate.execute.worker.shared_results import SharedResults
+from ablagate.runtime import environment
+from ablagate.runtime.job import Job, failure_of
 from ablagate.study.plan import Arm, Study, TrialKey
 
 
@@ -25,15 +25,15 @@ def run_in_foreground(study: Study, key: TrialKey) -> None:
     """Prerequisites come from the cache, or else run first in the same way. Raises Unusable."""
     recipes = Recipes(study)
     keys = recipes.with_prerequisites([key])
-    with contextlib.closing(Workspace(recipes.root)) as workspace:
-        shelf = Shelf(recipes, Cache(workspace.folder))
-        shelf.take_all(keys[:-1])
-        folders = shelf.folders()
+    with contextlib.closing(RunFolder(recipes.root)) as run_folder:
+        completed = CompletedTrials(recipes, Cache(run_folder.folder))
+        completed.take_all(keys[:-1])
+        folders = completed.folders()
         for each in (each for each in keys if each not in folders):
             arm = study.arms[each.arm]
             check_templates(arm)
             earlier = {name: folders[other] for name, other in study.prerequisites(each).items()}
-            job = recipes.job(each, workspace.scratch / os.urandom(4).hex(), earlier)
+            job = recipes.job(each, run_folder.scratch / os.urandom(4).hex(), earlier)
             try:
                 _run(job, arm)
             except Unusable as error:
@@ -47,15 +47,15 @@ def _run(job: Job, arm: Arm) -> None:
         raise too_few_gpus(job.gpus, len(gpus))
     job.save()
     devices = [] if job.gpus is None else [",".join(gpus[: job.gpus])]
-    child = environment.python("child", job.path, *devices)
+    child = environment.python("runtime.child", job.path, *devices)
     with contextlib.closing(SharedResults(job)), _interrupts_left_to_child():
         code = subprocess.call(child, env=environment.for_worker(job.cpus))
     if failure := failure_of(code):
         raise Unusable(failure)
-    finished_notes(job)
+    finished_journals(job)
     if arm.results is not None and arm.results.file is not None:
         try:
-            read_results(job, arm.results)
+            reported(job, arm.results)
         except ValueError as error:
             raise Unusable(str(error)) from None
 

@@ -9,7 +9,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from ablagate.execute.recording import Columns, Rows
+from ablagate.runtime.recording import Columns, Rows
 
 _Row = tuple[int, int]
 """A group, and a position in it."""

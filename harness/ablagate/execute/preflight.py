@@ -7,11 +7,11 @@ from pathlib import Path
 
 from ablagate.evidence.records import TrialEvidence
 from ablagate.execute import crashes
+from ablagate.execute.cache.completed import CompletedTrials
 from ablagate.execute.collect import collect_preflight
 from ablagate.execute.crashes import Unusable
-from ablagate.execute.job import Ending, Job
 from ablagate.execute.schedule import Schedule, Task, Work
-from ablagate.execute.shelf import Shelf
+from ablagate.runtime.job import Ending, Job
 from ablagate.study.plan import TrialKey
 
 SECONDS_WITH_TORCH = 60.0
@@ -20,10 +20,12 @@ SECONDS_WITHOUT = 10.0
 
 
 class Preflight:
-    def __init__(self, shelf: Shelf, schedule: Callable[[Work], Schedule], scratch: Path) -> None:
-        self._shelf = shelf
-        self._recipes = shelf.recipes
-        self._study = shelf.recipes.study
+    def __init__(
+        self, completed: CompletedTrials, schedule: Callable[[Work], Schedule], scratch: Path
+    ) -> None:
+        self._completed = completed
+        self._recipes = completed.recipes
+        self._study = completed.recipes.study
         self._schedule = schedule(self)
         self._scratch = scratch
         self._evidence: dict[TrialKey, TrialEvidence] = {}
@@ -31,9 +33,11 @@ class Preflight:
 
     def run(self) -> dict[TrialKey, TrialEvidence]:
         keys = self._firsts()
-        self._shelf.take_all(self._recipes.with_prerequisites(keys))
-        keys = [key for key in keys if not self._shelf.missing_prerequisites(key)]
-        if all(key in self._shelf.evidence or any(self._shelf.submitted(key)) for key in keys):
+        self._completed.take_all(self._recipes.with_prerequisites(keys))
+        keys = [key for key in keys if not self._completed.missing_prerequisites(key)]
+        if all(
+            key in self._completed.evidence or any(self._completed.submitted(key)) for key in keys
+        ):
             return {}
         for key in keys:
             self._schedule.add(key)
@@ -45,8 +49,8 @@ class Preflight:
         return {key: self._evidence[key] for key in keys if key in self._evidence}
 
     def job(self, key: TrialKey) -> Job:
-        job = self._shelf.job(key, self._scratch / "preflight" / os.urandom(4).hex())
-        torch = self._recipes.survey(self._study.arms[key.arm]).torch
+        job = self._completed.job(key, self._scratch / "preflight" / os.urandom(4).hex())
+        torch = self._recipes.sources(self._study.arms[key.arm]).torch
         limit = SECONDS_WITH_TORCH if torch else SECONDS_WITHOUT
         return replace(job, preflight=True, timeout=min(limit, job.timeout or limit))
 
@@ -59,7 +63,7 @@ class Preflight:
         if ending.timed_out and not stopped and task.job.timeout != arm.resources.timeout:
             return
         try:
-            self._shelf.check_prerequisites(task.key)
+            self._completed.check_prerequisites(task.key)
             if ending.failure is not None and not stopped:
                 raise Unusable(ending.failure)
             self._evidence[task.key] = collect_preflight(task.job, arm)

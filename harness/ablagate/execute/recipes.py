@@ -1,23 +1,26 @@
 """Turn a study's trials into slots, conditions and jobs, none of which holds an arm's name."""
 
 import functools
+import os
+import sys
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import astuple
 from pathlib import Path
 
 from ablagate.errors import InputError
-from ablagate.execute import command, libraries, machine
-from ablagate.execute.cache import Entry
-from ablagate.execute.files import digest_of
-from ablagate.execute.identity import Conditions, Snapshot
-from ablagate.execute.job import Job
-from ablagate.execute.survey import Survey, survey
+from ablagate.execute.cache.files import digest_of
+from ablagate.execute.cache.identity import Conditions, Snapshot
+from ablagate.execute.cache.store import CachedTrial
+from ablagate.execute.sources import Sources
+from ablagate.execute.worker import machine
+from ablagate.runtime import command, libraries
+from ablagate.runtime.job import Job
 from ablagate.study.expression import Name, Point, terms, walk
+from ablagate.study.loading.document import choices
 from ablagate.study.plan import Arm, Study, TrialKey
-from ablagate.study.source import choices
 
-Prerequisites = Mapping[str, Entry]
+Prerequisites = Mapping[str, CachedTrial]
 
 
 class Recipes:
@@ -29,7 +32,7 @@ class Recipes:
         self.study = study
         self.root = study.root.resolve()
         self.snapshot = Snapshot(self.root)
-        self._surveys: dict[object, Survey] = {}
+        self._sources: dict[object, Sources] = {}
         self._traced = _fully_traced(study)
         self._kinds = _kinds(study)
 
@@ -56,8 +59,8 @@ class Recipes:
     def job(self, key: TrialKey, path: Path, earlier: Mapping[str, Path]) -> Job:
         """`earlier` holds the files of each prerequisite."""
         arm = self.study.arms[key.arm]
-        found = self.survey(arm)
-        frameworks = ["numpy"] * (found.numpy or found.torch) + ["torch"] * found.torch
+        found = self.sources(arm)
+        frameworks = ["numpy"] * ("numpy" in found.names or found.torch) + ["torch"] * found.torch
         return Job(
             path=str(path),
             root=str(self.root),
@@ -78,15 +81,15 @@ class Recipes:
         )
 
     def gpus(self, arm: Arm) -> int | None:
-        if arm.resources.gpus is None and not self.survey(arm).may_use_gpus:
+        if arm.resources.gpus is None and arm.run and not self.sources(arm).gpu_library:
             return 0
         return arm.resources.gpus
 
-    def survey(self, arm: Arm) -> Survey:
+    def sources(self, arm: Arm) -> Sources:
         entry = (arm.run, arm.command)
-        if entry not in self._surveys:
-            self._surveys[entry] = survey(self.root, arm)
-        return self._surveys[entry]
+        if entry not in self._sources:
+            self._sources[entry] = Sources(self.root, arm, filter(os.path.isabs, sys.path))
+        return self._sources[entry]
 
     def with_prerequisites(self, keys: Iterable[TrialKey]) -> list[TrialKey]:
         """Each trial once, after those that it reads."""

@@ -9,15 +9,15 @@ from typing import Self
 from ablagate.errors import InputError
 from ablagate.evidence.records import TrialEvidence
 from ablagate.execute import crashes
+from ablagate.execute.backends.executor import Executor, executor_named
 from ablagate.execute.batch import Batch
-from ablagate.execute.cache import Cache
+from ablagate.execute.cache.completed import CompletedTrials
+from ablagate.execute.cache.locks import RunFolder
+from ablagate.execute.cache.store import Cache
 from ablagate.execute.events import Event, Notify
-from ablagate.execute.executor import Executor, executor_named
 from ablagate.execute.preflight import Preflight
 from ablagate.execute.recipes import Recipes, check_templates
 from ablagate.execute.schedule import Schedule, Work
-from ablagate.execute.shelf import Shelf
-from ablagate.execute.workspace import Workspace
 from ablagate.study.plan import Study, TrialKey
 
 __all__ = ["Event", "Runner"]
@@ -48,9 +48,9 @@ class Runner:
 
     def __enter__(self) -> Self:
         with self._guarded():
-            self._workspace = Workspace(self._recipes.root)
-        folder = self._workspace.scratch if self._fresh else self._workspace.folder
-        self._shelf = Shelf(self._recipes, Cache(folder))
+            self._run_folder = RunFolder(self._recipes.root)
+        folder = self._run_folder.scratch if self._fresh else self._run_folder.folder
+        self._completed = CompletedTrials(self._recipes, Cache(folder))
         return self
 
     def __exit__(
@@ -60,13 +60,13 @@ class Runner:
         trace: TracebackType | None,
     ) -> None:
         self._stop_executor()
-        self._workspace.close()
+        self._run_folder.close()
 
     def preflight(self) -> dict[TrialKey, TrialEvidence]:
         """What a few updates show of each matched arm; nothing if the cache holds them all."""
         quiet = functools.partial(self._schedule, notify=lambda _: None)
         with self._guarded():
-            return Preflight(self._shelf, quiet, self._workspace.scratch).run()
+            return Preflight(self._completed, quiet, self._run_folder.scratch).run()
 
     def run(self, keys: Iterable[TrialKey]) -> dict[TrialKey, TrialEvidence]:
         """The evidence of `keys` and their prerequisites.
@@ -74,7 +74,7 @@ class Runner:
         Raises TrialCrashed only after every trial that could still run has ended.
         """
         wanted = self._recipes.with_prerequisites(keys)
-        evidence = self._shelf.evidence
+        evidence = self._completed.evidence
         for key in wanted:
             if key not in self._returned:
                 self._notify(Event("planned", key))
@@ -82,19 +82,19 @@ class Runner:
                     self._notify(Event("reused", key))
         self._returned.update(wanted)
         with self._guarded():
-            batch = Batch(self._shelf, self._schedule, self._notify, self._on)
+            batch = Batch(self._completed, self._schedule, self._notify, self._on)
             batch.run([key for key in wanted if key not in evidence])
         return {key: evidence[key] for key in wanted}
 
     def adopt(self, key: TrialKey, identity: str) -> TrialEvidence | None:
         """Take that entry as `key`'s result, whatever the code says today. None if it is gone."""
-        if any(self._shelf.adopt(key, entry) for entry in self._shelf.cache.find(identity)):
-            return self._shelf.evidence[key]
+        if any(self._completed.adopt(key, entry) for entry in self._completed.cache.find(identity)):
+            return self._completed.evidence[key]
         return None
 
     def _schedule(self, work: Work, notify: Notify | None = None) -> Schedule:
         notify = notify or self._notify
-        return Schedule(work, self._recipes, self._started_executor, self._workspace, notify)
+        return Schedule(work, self._recipes, self._started_executor, self._run_folder, notify)
 
     def _started_executor(self) -> Executor:
         if self._executor is None:

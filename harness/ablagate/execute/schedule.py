@@ -7,14 +7,14 @@ from typing import Protocol
 
 from filelock import FileLock
 
-from ablagate.execute import command
-from ablagate.execute.cache import remove
+from ablagate.execute.backends.executor import Executor
+from ablagate.execute.cache.files import digest_of
+from ablagate.execute.cache.locks import RunFolder
+from ablagate.execute.cache.store import remove
 from ablagate.execute.events import Event, Notify
-from ablagate.execute.executor import Executor
-from ablagate.execute.files import digest_of
-from ablagate.execute.job import Ending, Job
 from ablagate.execute.recipes import Recipes
-from ablagate.execute.workspace import Workspace
+from ablagate.runtime import command
+from ablagate.runtime.job import Ending, Job
 from ablagate.study.plan import TrialKey
 
 MAX_RETRIES = 3
@@ -50,13 +50,13 @@ class Schedule:
         work: Work,
         recipes: Recipes,
         executor: Callable[[], Executor],
-        workspace: Workspace,
+        run_folder: RunFolder,
         notify: Notify,
     ) -> None:
         self._work = work
         self._recipes = recipes
         self._executor = executor
-        self._workspace = workspace
+        self._run_folder = run_folder
         self._notify = notify
         self._queues: dict[tuple[int, int | None], deque[TrialKey]] = {}
         self._locked_out: deque[TrialKey] = deque()
@@ -140,7 +140,7 @@ class Schedule:
             why = f"for its turn at {shared.name}; put {{dir}} in `results` to run trials together"
             wanted[digest_of(str(shared))[:24]] = why
         for name, why in wanted.items():
-            if (lock := self._workspace.try_lock(name)) is None:
+            if (lock := self._run_folder.try_lock(name)) is None:
                 self._unlock(task)
                 if name not in self._announced:
                     self._announced.add(name)

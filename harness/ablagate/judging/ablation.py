@@ -8,9 +8,9 @@ from dataclasses import replace
 from itertools import islice
 
 from ablagate.judging.claims import Claims
+from ablagate.judging.data.errors import EvidenceError
+from ablagate.judging.data.selection import Selector
 from ablagate.judging.gates import judge_gate
-from ablagate.judging.selection import Selector
-from ablagate.judging.trouble import Trouble
 from ablagate.judging.verdict import ArmResult, GroupResult
 from ablagate.study.expression import Claim, Point, Term, terms
 from ablagate.study.plan import Gate
@@ -23,7 +23,7 @@ MAX_COHORTS = 24
 def ablation_table(
     selector: Selector, gates: Sequence[Gate], diagnostics: Sequence[Gate], arms: set[str]
 ) -> tuple[ArmResult, ...]:
-    """`arms` are those that may be shown. One that lacks a metric, or has trouble, is left out."""
+    """`arms` are those that may be shown. One that cannot be judged on a metric is left out."""
     return tuple(islice(_rows(selector, gates, diagnostics, arms), MAX_ROWS))
 
 
@@ -48,7 +48,7 @@ def _rows(
     for metric, gate, groupings in columns.values():
         rows: dict[str, ArmResult] = {}
         for name, at in islice(((n, at) for n, ats in places.items() for at in ats), MAX_ROWS):
-            with suppress(Trouble):
+            with suppress(EvidenceError):
                 row = _row(selector, Term(name, metric, at), gate, groupings)
                 rows.setdefault(row.arm, row)
         percent = metric in in_percent or all(row.percent for row in rows.values())
@@ -80,7 +80,7 @@ def _cohorts(
     together = tuple(dict.fromkeys(name for each in groupings for name in each))
     for labels in filter(None, dict.fromkeys([together, *groupings])):
         grouped = replace(alone, each=labels)
-        with suppress(Trouble):
+        with suppress(EvidenceError):
             if len(Claims(selector, grouped).groups()) <= MAX_COHORTS:
                 return judge_gate(selector, grouped).groups
     return ()

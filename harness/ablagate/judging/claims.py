@@ -7,13 +7,13 @@ from collections import defaultdict
 from dataclasses import dataclass
 from fractions import Fraction
 
-from ablagate.judging import estimates
-from ablagate.judging.estimates import Quantity
-from ablagate.judging.frames import Kind
-from ablagate.judging.reader import Group, evaluate
-from ablagate.judging.readings import Reading, blocks_in, require_same_cohorts
-from ablagate.judging.selection import Luck, Selector
-from ablagate.judging.trouble import Trouble
+from ablagate.judging.data import estimates
+from ablagate.judging.data.errors import EvidenceError
+from ablagate.judging.data.estimates import Quantity
+from ablagate.judging.data.frames import Kind
+from ablagate.judging.data.reader import Group, evaluate
+from ablagate.judging.data.readings import Reading, blocks_in, require_same_cohorts
+from ablagate.judging.data.selection import Luck, Selector
 from ablagate.study.expression import Comparison, Number, Scalar, Term, terms
 from ablagate.study.plan import Gate
 from ablagate.study.reads import metric_of, shares, sums
@@ -54,7 +54,7 @@ class Condition:
 
 
 class Claims:
-    """One gate, validity check or diagnostic. Everything here may raise Trouble."""
+    """One gate, validity check or diagnostic. Everything here may raise EvidenceError."""
 
     def __init__(self, selector: Selector, gate: Gate):
         self.gate = gate
@@ -75,11 +75,15 @@ class Claims:
                 found |= self.reader.groups(term, target, self.gate.where, labels)
         seeds = self.seeds() if "seed" in each else [0]
         if not (found and seeds):
-            raise Trouble(f"No term varies by `{(labels or each)[0]}`, so there are no groups.")
+            raise EvidenceError(
+                f"No term varies by `{(labels or each)[0]}`, so there are no groups."
+            )
         if (count := len(found) * len(seeds)) > MAX_GROUPS:
-            raise Trouble(f"`each` gives {count:,} groups, and the limit is {MAX_GROUPS:,}.")
+            raise EvidenceError(f"`each` gives {count:,} groups, and the limit is {MAX_GROUPS:,}.")
         if (self.gate.at_least or 0) > count:
-            raise Trouble(f"It must hold in {self.gate.at_least} groups, but there are {count}.")
+            raise EvidenceError(
+                f"It must hold in {self.gate.at_least} groups, but there are {count}."
+            )
         groups = (
             {"seed": seed, **dict(zip(labels, codes, strict=True))}
             for codes, seed in itertools.product(found, seeds)
@@ -148,7 +152,7 @@ class Claims:
             shrunk = estimates.scaled(self.read(node, group), factor)
             value = estimates.active(shrunk)
             if value.sign(Fraction(1)) > 0 or value.sign(Fraction(-1)) < 0:
-                raise Trouble(
+                raise EvidenceError(
                     f"`{node}` lies outside [-1, 1], so % and pp are on another scale. "
                     "If it is in percent, give its metric `unit: percent`; if not, write a "
                     "plain number."
@@ -172,14 +176,14 @@ class Claims:
         for name, arms in kinds.items():
             if "measured" in arms and len(arms) > 1:
                 own = next(arm for kind, arm in arms.items() if kind != "measured")
-                raise Trouble(
+                raise EvidenceError(
                     f"{own} reports a `{name}` of its own, while that of {arms['measured']} is "
                     "the harness's measurement. Rename the column, or report it in both."
                 )
             nothing_else = not any("recorded" in each for each in kinds.values())
             if labels and (nothing_else or {"recorded", "logged"} <= arms.keys()):
                 arm = arms.get("logged") or arms["measured"]
-                raise Trouble(
+                raise EvidenceError(
                     f"`{name}` of {arm} is a single value, so it has no `{labels[0]}` to pick or "
                     "group items by."
                 )

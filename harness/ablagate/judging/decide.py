@@ -15,14 +15,14 @@ from typing import Literal
 import numpy as np
 
 from ablagate.evidence.records import Evidence
-from ablagate.judging import schedule
+from ablagate.judging import stages
 from ablagate.judging.ablation import ablation_table
-from ablagate.judging.frames import Frames, View
+from ablagate.judging.data.errors import EvidenceError
+from ablagate.judging.data.frames import Frames, View
+from ablagate.judging.data.reader import Reader
+from ablagate.judging.data.selection import Selector
 from ablagate.judging.gates import RANK, judge_gate, risk_sharers, unjudged
-from ablagate.judging.items import check_items
-from ablagate.judging.reader import Reader
-from ablagate.judging.selection import Selector
-from ablagate.judging.trouble import Trouble
+from ablagate.judging.parity.items import check_items
 from ablagate.judging.verdict import (
     GateResult,
     GateStatus,
@@ -41,7 +41,7 @@ METHOD = "seeds-by-items/1"
 """Names the decision rules. A change to any of them needs a new name."""
 MAX_PROBLEMS = 20
 
-Source = Literal["run", "table"]
+Basis = Literal["run", "table"]
 
 _OUTCOMES: dict[GateStatus, Outcome] = {
     "pass": "advance",
@@ -50,7 +50,7 @@ _OUTCOMES: dict[GateStatus, Outcome] = {
 }
 
 
-def decide(study: Study, evidence: Evidence, *, source: Source = "run") -> Verdict:
+def decide(study: Study, evidence: Evidence, *, source: Basis = "run") -> Verdict:
     """With `source="table"`, results come from elsewhere: only `items` parity is checked."""
     with np.errstate(all="ignore"):
         return _Judgement(study, evidence, source).verdict()
@@ -68,16 +68,16 @@ def pending(study: Study, evidence: Evidence) -> tuple[TrialKey, ...]:
 class _Judgement:
     """Works through the stages until one blocks, is void or lacks a trial."""
 
-    def __init__(self, study: Study, evidence: Evidence, source: Source):
+    def __init__(self, study: Study, evidence: Evidence, source: Basis):
         self.study, self.evidence, self.source = study, evidence, source
-        self.reached: list[schedule.Step] = []
+        self.reached: list[stages.Step] = []
         self.missing: tuple[TrialKey, ...] = ()
         self.problems: dict[str, str] = {}
         self.parity: tuple[ParityResult, ...] = ()
         self.results: dict[str, GateResult] = {}
         self.validity: dict[str, GateResult] = {}
         self.statuses: list[GateStatus] = []
-        for step in schedule.steps(study):
+        for step in stages.steps(study):
             self.reached.append(step)
             self._judge_step(step)
             if self.void or self.statuses[-1] != "pass":
@@ -98,7 +98,7 @@ class _Judgement:
 
     @cached_property
     def sealed(self) -> set[str]:
-        return schedule.sealed(self.study, self.reached)
+        return stages.sealed(self.study, self.reached)
 
     @property
     def diagnostics(self) -> list[Gate]:
@@ -145,7 +145,7 @@ class _Judgement:
             arms=ablation_table(self.selector, self.gates, self.diagnostics, shown),
         )
 
-    def _judge_step(self, step: schedule.Step) -> None:
+    def _judge_step(self, step: stages.Step) -> None:
         needed = self._trials([gate for each in self.reached for gate in each.checks])
         self.missing = tuple(key for key in needed if key not in self.evidence)
         if self.missing:
@@ -156,22 +156,22 @@ class _Judgement:
         for check in step.validity:
             try:
                 self.validity[check.name] = judge_gate(self.selector, check)
-            except Trouble as trouble:
-                self.problems.setdefault(str(trouble), check.name)
+            except EvidenceError as error:
+                self.problems.setdefault(str(error), check.name)
         sharing = risk_sharers(self.study)
         for gate in step.stage.gates:
             try:
                 self.results[gate.name] = judge_gate(self.selector, gate, sharing)
                 self.selector.require_held_out(gate)
-            except Trouble as trouble:
-                self.problems.setdefault(str(trouble), gate.name)
+            except EvidenceError as error:
+                self.problems.setdefault(str(error), gate.name)
         if not self.problems:
             statuses = (self.results[gate.name].status or "pass" for gate in step.stage.gates)
             self.statuses.append(min(statuses, key=RANK.__getitem__))
 
     def _trials(self, gates: Sequence[Gate]) -> tuple[TrialKey, ...]:
         if self.source == "table":
-            return schedule.trials_read(self.study, gates)
+            return stages.trials_read(self.study, gates)
         return self.study.trials_for(gates)
 
     def _measured_parity(self, keys: Iterable[TrialKey]) -> tuple[ParityResult, ...]:
@@ -197,9 +197,9 @@ class _Judgement:
             return unjudged(diagnostic, None, f"only skipped stages read {first_few(closed)}")
         try:
             result = judge_gate(self.selector, diagnostic)
-        except Trouble as trouble:
-            return unjudged(diagnostic, None, str(trouble))
-        gated = schedule.arms_of(self.gates)
+        except EvidenceError as error:
+            return unjudged(diagnostic, None, str(error))
+        gated = stages.arms_of(self.gates)
         later = {*diagnostic.arms} - gated or {*diagnostic.arms}
         rows = [row for row in self._later_mismatches if later.intersection(row.arms)]
         rows += [row for row in check_items(self.selector, [diagnostic]) if row.voids]

@@ -11,12 +11,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from fractions import Fraction
 
-from ablagate.judging import estimates
-from ablagate.judging.bounds import Bounds
 from ablagate.judging.claims import Claims, Condition
-from ablagate.judging.reader import Group
-from ablagate.judging.selection import Selector
-from ablagate.judging.trouble import Trouble
+from ablagate.judging.data import estimates
+from ablagate.judging.data.errors import EvidenceError
+from ablagate.judging.data.reader import Group
+from ablagate.judging.data.selection import Selector
+from ablagate.judging.stats.bounds import Bounds
 from ablagate.judging.verdict import CHECKPOINTS_ONLY, GateResult, GateStatus, GroupResult
 from ablagate.study.expression import terms
 from ablagate.study.plan import MEASURED, Gate, Study
@@ -69,11 +69,11 @@ def unjudged(gate: Gate, stage: str | None = None, *notes: str) -> GateResult:
 
 
 def judge_gate(selector: Selector, gate: Gate, sharing: int = 1) -> GateResult:
-    """Raises Trouble if the evidence does not allow an answer."""
+    """Raises EvidenceError if the evidence does not allow an answer."""
     try:
         return _judge(Claims(selector, gate), sharing)
     except OverflowError:
-        raise Trouble("A value is too large to be a finite number.") from None
+        raise EvidenceError("A value is too large to be a finite number.") from None
 
 
 def _judge(claims: Claims, sharing: int) -> GateResult:

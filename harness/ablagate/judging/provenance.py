@@ -1,7 +1,19 @@
 """The history that the ledger adds to a verdict. Times are UTC, as ISO 8601 text."""
 
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal
+
+State = Literal[
+    "registered",
+    "running",
+    "advance",
+    "close",
+    "regressed",
+    "inconclusive",
+    "void",
+    "reopened",
+    "newer release",
+]
 
 
 @dataclass(frozen=True)
@@ -64,7 +76,7 @@ class Provenance:
     Their `because` lists how this study's gates, metrics and seeds differ from theirs.
     """
     neighbours: tuple[str, ...] = ()
-    """Closed mechanisms with another contrast on the same entry point."""
+    """Closed mechanisms with another contrast on the same entry point, or on similar code."""
     scope: dict[str, Any] = field(default_factory=dict)
     code: dict[str, str] = field(default_factory=dict)
     environment: dict[str, str] = field(default_factory=dict)

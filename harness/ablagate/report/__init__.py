@@ -25,5 +25,5 @@ def render(verdict: Verdict, format: Format) -> str:
         )
     if format == "json":
         return json.dumps(verdict.to_json(), indent=2, allow_nan=False) + "\n"
-    text: str = import_module(f"{__name__}.{_MODULES.get(format, format)}").render(verdict)
+    text: str = import_module(f"{__name__}.formats.{_MODULES.get(format, format)}").render(verdict)
     return text

@@ -39,7 +39,7 @@ ASCII = Glyphs(" ", ".", "|", "-", "+", "o")
 @dataclass(frozen=True)
 class Axis:
     centre: float
-    reach: float
+    half_width: float
     """From the centre to either end."""
     lines: tuple[float, ...]
     """The threshold, the edges of a band, or the zero of a bare difference."""
@@ -56,15 +56,15 @@ class Axis:
         marks = [mark for estimate in estimates for mark in estimate if mark is not None]
         anchors = lines or marks
         centre = min(anchors) / 2 + max(anchors) / 2
-        reach = max(
+        half_width = max(
             [1.1 * abs(mark - centre) for mark in marks]
             + [1.5 * abs(line - centre) for line in lines]
         )
-        return cls(centre, min(reach, 1e308) or 1.0, lines, passing)
+        return cls(centre, min(half_width, 1e308) or 1.0, lines, passing)
 
     def position(self, value: float) -> float:
         """From 0 at the left end to 1 at the right."""
-        return min(max((value - self.centre) / self.reach / 2 + 0.5, 0.0), 1.0)
+        return min(max((value - self.centre) / self.half_width / 2 + 0.5, 0.0), 1.0)
 
     def extent(self, estimate: Estimate) -> tuple[float, float] | None:
         """The values that the bounds span, if there are any."""

@@ -14,7 +14,7 @@ from ablagate.report.caveats import caveats
 from ablagate.report.claims import with_one_unit
 from ablagate.report.gates import forest_section
 from ablagate.report.history import history_section
-from ablagate.report.model import Entries, Entry, Prose, Report, Room, Section
+from ablagate.report.model import Item, Items, Prose, Report, Room, Section
 from ablagate.report.parity import parity_section
 from ablagate.report.words import grouped, left_out, listed, one_line
 
@@ -55,13 +55,13 @@ def _sections(verdict: Verdict, room: Room) -> Iterator[Section]:
     yield from _validity(verdict, room)
     if history:
         yield history_section(history, verdict.method, room)
-    if sentences := tuple(map(Entry, caveats(verdict))):
-        yield Section("What this does not show", (Entries(sentences),))
+    if sentences := tuple(map(Item, caveats(verdict))):
+        yield Section("What this does not show", (Items(sentences),))
 
 
 def _stages(verdict: Verdict, room: Room) -> Section:
     entries = [
-        Entry(
+        Item(
             listed(gate.name for gate in verdict.gates if gate.stage == stage.name),
             stage.status,
             stage.name,
@@ -69,17 +69,17 @@ def _stages(verdict: Verdict, room: Room) -> Section:
         for stage in verdict.stages[: room.entries]
     ]
     if more := left_out(len(verdict.stages), len(entries), "stage"):
-        entries.append(Entry(more))
-    return Section("Stages", (Entries(tuple(entries)),) if entries else ())
+        entries.append(Item(more))
+    return Section("Stages", (Items(tuple(entries)),) if entries else ())
 
 
 def _validity(verdict: Verdict, room: Room) -> Iterator[Section]:
     checks = verdict.validity
     if room.folded and all(check.status in ("pass", "skipped") for check in checks):
         entries = tuple(
-            Entry(listed(check.name for check in same), same[0].status or "")
+            Item(listed(check.name for check in same), same[0].status or "")
             for same in grouped(checks, lambda check: check.status)
         )
-        yield Section("Validity", (Entries(entries),) if entries else ())
+        yield Section("Validity", (Items(entries),) if entries else ())
     elif checks:
         yield forest_section("Validity", checks, room)

@@ -12,7 +12,7 @@ from ablagate.study.expression import (
     Negate,
     Number,
     Term,
-    leanings,
+    directions,
     terms,
     walk,
 )
@@ -92,14 +92,14 @@ class Aim(NamedTuple):
 def aims(verdict: Verdict) -> dict[str, Aim]:
     """A gate wants its control to do badly, which is the surest sign; else its first term well."""
     rivals = {name_of(r) for r in verdict.arms if r.role in ("control", "reference")}
-    leaning = [
+    directed = [
         (term, sign)
         for gate in verdict.gates
-        for term, sign in leanings(parse_claim(gate.require)).items()
+        for term, sign in directions(parse_claim(gate.require)).items()
         if sign
     ]
     found: dict[str, Aim] = {}
-    for term, sign in sorted(leaning, key=lambda pair: pair[0].arm not in rivals):
+    for term, sign in sorted(directed, key=lambda pair: pair[0].arm not in rivals):
         aim = found.setdefault(term.name, Aim(-sign if term.arm in rivals else sign, set()))
         if sign == aim.direction and term.arm not in rivals:
             aim.arms.add(term.arm)

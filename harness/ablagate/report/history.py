@@ -5,31 +5,31 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from ablagate.judging.provenance import Amendment, Attempt, Provenance, Relative
-from ablagate.report.model import Entries, Entry, Room, Section
+from ablagate.report.model import Item, Items, Room, Section
 from ablagate.report.words import counted, left_out, listed, moment, one_line
 
 
 def history_section(history: Provenance, method: str, room: Room) -> Section:
-    return Section("History", (Entries(tuple(_entries(history, method, room))),))
+    return Section("History", (Items(tuple(_entries(history, method, room))),))
 
 
-def _entries(history: Provenance, method: str, room: Room) -> Iterator[Entry]:
+def _entries(history: Provenance, method: str, room: Room) -> Iterator[Item]:
     trials = f"; {_trials(history)}" if history.trials else ""
-    yield Entry(
+    yield Item(
         f"{moment(history.registered)}; decided {moment(history.decided)}{trials}", "registered"
     )
     if history.scope:
         values = (
             f"{key}={json.dumps(value, ensure_ascii=False)}" for key, value in history.scope.items()
         )
-        yield Entry(", ".join(values), "scope")
+        yield Item(", ".join(values), "scope")
     attempts = [_attempt(number, one) for number, one in enumerate(history.attempts, 1)]
     kinds = {
         "ancestor": [_relative(one, "succeeds") for one in history.lineage],
         "twin": [_relative(one, "twin", "same code and contrast") for one in history.twins],
         "sibling": [_sibling(one) for one in history.siblings],
         "reopening": [
-            Entry(f"{moment(one.time)}, because: {one_line(one.because)}", "reopened")
+            Item(f"{moment(one.time)}, because: {one_line(one.because)}", "reopened")
             for one in history.reopenings
         ],
         "amendment": [_amendment(one, room) for one in history.amendments],
@@ -38,12 +38,12 @@ def _entries(history: Provenance, method: str, room: Room) -> Iterator[Entry]:
     for noun, entries in kinds.items():
         yield from entries[: room.groups]
         if more := left_out(len(entries), room.groups, noun):
-            yield Entry(more)
+            yield Item(more)
     if history.neighbours:
         others = listed(history.neighbours, room.groups)
-        yield Entry(f"on this entry point, with another contrast: {others}", "closed")
+        yield Item(f"on this or similar code: {others}", "closed")
     if history.retried:
-        yield Entry(f"after a lost worker: {listed(history.retried, room.groups)}", "retried")
+        yield Item(f"after a lost worker: {listed(history.retried, room.groups)}", "retried")
     if not room.folded:
         versions = [f"{name} {version}" for name, version in history.environment.items()]
         details: dict[str, Sequence[str]] = {
@@ -52,9 +52,9 @@ def _entries(history: Provenance, method: str, room: Room) -> Iterator[Entry]:
             "environment": versions,
             "method": [method] if method else [],
         }
-        yield from (Entry(listed(names, 30), kind) for kind, names in details.items() if names)
+        yield from (Item(listed(names, 30), kind) for kind, names in details.items() if names)
     if history.signer:
-        yield Entry(history.signer, "signed")
+        yield Item(history.signer, "signed")
 
 
 def _trials(history: Provenance) -> str:
@@ -62,28 +62,28 @@ def _trials(history: Provenance) -> str:
     return f"{counted(history.trials, 'trial')}{reused}"
 
 
-def _attempt(number: int, attempt: Attempt) -> Entry:
+def _attempt(number: int, attempt: Attempt) -> Item:
     changed = f", after changes to {listed(attempt.changed, 5)}" if attempt.changed else ""
-    return Entry(f"{moment(attempt.started)}{changed}: {attempt.ended}", f"attempt {number}")
+    return Item(f"{moment(attempt.started)}{changed}: {attempt.ended}", f"attempt {number}")
 
 
-def _amendment(amendment: Amendment, room: Room) -> Entry:
+def _amendment(amendment: Amendment, room: Room) -> Item:
     changes = amendment.changes[: room.groups]
     more = left_out(len(amendment.changes), len(changes), "change")
-    return Entry(
+    return Item(
         f"{moment(amendment.time)}, because: {one_line(amendment.because)}",
         "amended",
         notes=tuple(filter(None, (*changes, more))),
     )
 
 
-def _sibling(sibling: Relative) -> Entry:
+def _sibling(sibling: Relative) -> Item:
     entry = _relative(replace(sibling, because=None), "sibling", "another scope")
     return replace(entry, notes=(f"changed since: {sibling.because}",) if sibling.because else ())
 
 
-def _relative(relative: Relative, kind: str, *facts: str) -> Entry:
+def _relative(relative: Relative, kind: str, *facts: str) -> Item:
     attempts = counted(relative.attempts, "attempt") if relative.attempts else ""
     state = ", ".join(filter(None, (*facts, relative.state, attempts)))
     because = f", because: {one_line(relative.because)}" if relative.because else ""
-    return Entry(f"{relative.mechanism} ({state}){because}", kind)
+    return Item(f"{relative.mechanism} ({state}){because}", kind)

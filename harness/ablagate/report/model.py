@@ -57,7 +57,7 @@ class Paste:
 
 
 @dataclass(frozen=True)
-class Entry:
+class Item:
     text: str
     status: str = ""
     label: str = ""
@@ -65,8 +65,8 @@ class Entry:
 
 
 @dataclass(frozen=True)
-class Entries:
-    entries: tuple[Entry, ...]
+class Items:
+    items: tuple[Item, ...]
 
 
 @dataclass(frozen=True)
@@ -119,7 +119,7 @@ class Grid:
         return Grid(header, tuple(row for row in rows if any(row[1:])), self.caption)
 
 
-Block = Prose | Paste | Entries | Forest | Grid
+Block = Prose | Paste | Items | Forest | Grid
 
 
 @dataclass(frozen=True)

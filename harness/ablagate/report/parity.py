@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from ablagate.judging.verdict import ParityResult
-from ablagate.report.model import Entries, Entry, Room, Section
+from ablagate.report.model import Item, Items, Room, Section
 from ablagate.report.words import counted, grouped, left_out, listed, one_line
 from ablagate.study.checks import CHECKS
 
@@ -25,19 +25,19 @@ def parity_section(rows: Sequence[ParityResult], room: Room) -> Section:
     entries = list(_spelled_out(spelled, usual))
     shown = entries[: room.entries]
     if more := left_out(len(entries), len(shown), "check"):
-        shown.append(Entry(more))
+        shown.append(Item(more))
     shown += _folded(folded, rows)
     sampled = grouped((row for row in rows if row.coverage), lambda row: row.coverage)
     shown += (
-        Entry(f"{_checks(same)}: {same[0].coverage}", "coverage") for same in sampled[: room.groups]
+        Item(f"{_checks(same)}: {same[0].coverage}", "coverage") for same in sampled[: room.groups]
     )
     legend = "; ".join(f"of {listed(arms)}" for arms in groups[:_GROUPS_NAMED])
     if groups[_GROUPS_NAMED:]:
         legend += f"; and of {counted(len(groups) - _GROUPS_NAMED, 'more group')}"
-    return Section("Parity", (Entries(tuple(shown)),), legend)
+    return Section("Parity", (Items(tuple(shown)),), legend)
 
 
-def _spelled_out(rows: Sequence[ParityResult], usual: tuple[str, ...] | None) -> Iterator[Entry]:
+def _spelled_out(rows: Sequence[ParityResult], usual: tuple[str, ...] | None) -> Iterator[Item]:
     """Checks with the same finding share an entry, and a waiver's reason follows its last."""
     for waived_alike in grouped(rows, lambda row: (row.status, row.reason)):
         findings = grouped(waived_alike, lambda row: (row.arms, row.detail))
@@ -47,10 +47,10 @@ def _spelled_out(rows: Sequence[ParityResult], usual: tuple[str, ...] | None) ->
             explained = row.status == "waived" and row.reason and same is findings[-1]
             which = f" for these {len(findings):,}" if findings[1:] else ""
             notes = (f"reason{which}: {one_line(row.reason or '')}",) if explained else ()
-            yield Entry(row.detail, row.status, f"{_checks(same)}{arms}", notes)
+            yield Item(row.detail, row.status, f"{_checks(same)}{arms}", notes)
 
 
-def _folded(rows: Sequence[ParityResult], every: Sequence[ParityResult]) -> Iterator[Entry]:
+def _folded(rows: Sequence[ParityResult], every: Sequence[ParityResult]) -> Iterator[Item]:
     """One entry a status. A check that came out otherwise for other arms names its own."""
     for same in grouped(rows, lambda row: row.status):
         elsewhere = {row.check for row in every if row.status != same[0].status}
@@ -58,7 +58,7 @@ def _folded(rows: Sequence[ParityResult], every: Sequence[ParityResult]) -> Iter
             f"{row.check} ({listed(row.arms, 3)})" if row.check in elsewhere else row.check
             for row in same
         )
-        yield Entry(listed(names, 2 * len(CHECKS)), same[0].status)
+        yield Item(listed(names, 2 * len(CHECKS)), same[0].status)
 
 
 def _checks(rows: Sequence[ParityResult]) -> str:

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from ablagate.judging.verdict import Verdict
 from ablagate.report.gates import account
-from ablagate.report.model import Block, Entries, Entry, Paste, Prose
+from ablagate.report.model import Block, Item, Items, Paste, Prose
 from ablagate.report.words import counted, grouped, labelled, left_out, listed
 from ablagate.study.checks import CHECKS
 
@@ -61,11 +61,11 @@ def reasons(verdict: Verdict) -> list[str]:
     return [account(gate) for gate in verdict.gates if gate.status == deciding]
 
 
-def why(verdict: Verdict) -> Iterator[Prose | Entries]:
+def why(verdict: Verdict) -> Iterator[Prose | Items]:
     yield Prose(headline(verdict))
     if sentences := reasons(verdict):
         more = left_out(len(sentences), _REASONS, "reason")
-        yield Entries(tuple(Entry(text) for text in (*sentences[:_REASONS], more) if text))
+        yield Items(tuple(Item(text) for text in (*sentences[:_REASONS], more) if text))
     if verdict.source == "table":
         yield Prose("These results were neither pre-registered nor parity-checked.")
     yield from map(Prose, verdict.notes)
@@ -79,7 +79,7 @@ def brief(verdict: Verdict) -> str:
         text
         for block in why(verdict)
         for text in (
-            [entry.text for entry in block.entries] if isinstance(block, Entries) else [block.text]
+            [entry.text for entry in block.items] if isinstance(block, Items) else [block.text]
         )
     )
 

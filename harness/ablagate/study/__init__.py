@@ -18,14 +18,14 @@ PathLike = str | os.PathLike[str]
 
 def load(path: PathLike) -> Study:
     """The study in the file `path`, linted. Raises InputError with file, line and fix."""
-    from ablagate.study.build import build
     from ablagate.study.files import read_document, root_of_study, shown
     from ablagate.study.lint import check_comparisons
+    from ablagate.study.loading.build import build
+    from ablagate.study.loading.document import Document
     from ablagate.study.satisfiable import check_satisfiable
-    from ablagate.study.source import Source
 
     file = Path(os.path.realpath(path))
-    study = build(Source(read_document(file), shown(file)), file, root_of_study(file))
+    study = build(Document(read_document(file), shown(file)), file, root_of_study(file))
     check_comparisons(study)
     check_satisfiable(study)
     return study
@@ -33,7 +33,7 @@ def load(path: PathLike) -> Study:
 
 def from_document(document: Mapping[str, Any], root: Path | None = None) -> Study:
     """The plan of a study held as data, as in a verdict. It is not linted."""
-    from ablagate.study.build import build
-    from ablagate.study.source import Source
+    from ablagate.study.loading.build import build
+    from ablagate.study.loading.document import Document
 
-    return build(Source(document), root=root)
+    return build(Document(document), root=root)

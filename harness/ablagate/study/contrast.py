@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from ablagate.study.expression import Term, leanings
+from ablagate.study.expression import Term, directions
 from ablagate.study.plan import Arm, Gate, Study
 
 ENTRY_POINT = "(entry point)"
@@ -21,8 +21,10 @@ _OPTION = re.compile(r"(?:--?|\+*(?=[\w.]+=))([A-Za-z][\w.-]*)(?:=(.*))?", re.DO
 
 def opposed(gate: Gate) -> Iterator[tuple[Term, Term]]:
     """The pairs of terms that `gate` compares: in `a - max(b, c)`, not b with c."""
-    for (one, lean), (other, other_lean) in itertools.combinations(leanings(gate.claim).items(), 2):
-        if (one.arm, one.at) != (other.arm, other.at) and lean * other_lean <= 0:
+    for (one, direction), (other, other_direction) in itertools.combinations(
+        directions(gate.claim).items(), 2
+    ):
+        if (one.arm, one.at) != (other.arm, other.at) and direction * other_direction <= 0:
             yield one, other
 
 
@@ -44,7 +46,7 @@ def contrasts(study: Study, gate: Gate) -> dict[Contrast, int]:
         )
         found[contrast] = min(int(rank), found.get(contrast, rank))
     if not found:
-        for term in leanings(gate.claim):
+        for term in directions(gate.claim):
             settings = _settings(study.arms[term.arm], term)
             found[tuple((key, _texts(key, settings[key])) for key in sorted(settings))] = 3
     return found

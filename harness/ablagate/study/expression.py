@@ -145,7 +145,7 @@ def terms(node: Expression | Claim) -> tuple[Term, ...]:
     return tuple(dict.fromkeys(each for each in walk(node) if isinstance(each, Term)))
 
 
-def leanings(claim: Claim) -> dict[Term, int]:
+def directions(claim: Claim) -> dict[Term, int]:
     """For each term, 1 if a larger value helps the claim to pass, -1 if it hinders, else 0.
 
     A term that multiplies or divides another is taken to be positive.

@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 
 from ablagate.errors import InputError
-from ablagate.study.yamlfile import Table, read_yaml
+from ablagate.study.loading.yamlfile import Table, read_yaml
 
 MAX_FILES = 32
 

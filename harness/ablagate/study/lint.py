@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from ablagate.errors import InputError
 from ablagate.study.contrast import opposed
-from ablagate.study.expression import Name, Term, leanings, walk
+from ablagate.study.expression import Name, Term, directions, walk
 from ablagate.study.plan import Gate, Select, Study, Where
 
 
@@ -21,9 +21,9 @@ def check_comparisons(study: Study) -> None:
                     at=gate.at,
                     fix="List both in one group's `arms`, or give one `role: reference`.",
                 )
-        for term, lean in leanings(gate.claim).items():
+        for term, direction in directions(gate.claim).items():
             if select := study.arms[term.arm].select:
-                _check_selection(study, gate, term, lean, select)
+                _check_selection(study, gate, term, direction, select)
 
 
 def check_runnable(study: Study) -> None:
@@ -47,12 +47,12 @@ def check_runnable(study: Study) -> None:
             )
 
 
-def _check_selection(study: Study, gate: Gate, term: Term, lean: int, select: Select) -> None:
+def _check_selection(study: Study, gate: Gate, term: Term, direction: int, select: Select) -> None:
     """Refuse the overlap that the study itself shows. Judging finds any other in the evidence."""
     arm = study.arms[term.arm]
     if {*arm.sweep, *select.by} <= dict(term.at).keys():
         return
-    if term.name == select.metric and lean == (-1 if select.goal == "max" else 1):
+    if term.name == select.metric and direction == (-1 if select.goal == "max" else 1):
         return
     labels = {key: (value,) for key, value in arm.split(term.at)[1]}
     for chosen_column, chosen_where in _columns(study, select.metric):

@@ -33,7 +33,7 @@ from ablagate.study.expression import (
     Scalar,
     Term,
 )
-from ablagate.study.yamlfile import lookalike, plain_scalar
+from ablagate.study.loading.yamlfile import lookalike, plain_scalar
 
 MAX_FACTORS = 200
 MAX_NESTING = 32

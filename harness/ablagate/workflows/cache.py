@@ -7,12 +7,12 @@ from pathlib import Path
 from typing import Any
 
 from ablagate.errors import Refusal
-from ablagate.execute.cache import Cache, Entry, read_entry, remove
-from ablagate.execute.files import walk
-from ablagate.execute.identity import Snapshot
-from ablagate.execute.job import CACHE, Folder
-from ablagate.execute.workspace import doorway, live_runs
-from ablagate.ledger.book import recorded_identities
+from ablagate.execute.cache.files import walk
+from ablagate.execute.cache.identity import Snapshot
+from ablagate.execute.cache.locks import cache_lock, live_runs
+from ablagate.execute.cache.store import Cache, CachedTrial, read_entry, remove
+from ablagate.ledger.store import recorded_identities
+from ablagate.runtime.job import CACHE, Folder
 
 
 @dataclass(frozen=True)
@@ -47,7 +47,7 @@ def cache(root: Path, prune: bool = False, everything: bool = False) -> CacheRep
         return CacheReport()
     if not (prune or everything):
         return _report(root)
-    with doorway(root):
+    with cache_lock(root):
         if live_runs(root):
             raise Refusal("A run is using the cache.", fix="Prune it when that run has ended.")
         store = Cache(folder)
@@ -78,7 +78,9 @@ def _report(root: Path, **pruned: int) -> CacheReport:
     )
 
 
-def _spent(root: Path, entries: dict[Folder, Entry | None], recorded: set[str]) -> Iterator[Folder]:
+def _spent(
+    root: Path, entries: dict[Folder, CachedTrial | None], recorded: set[str]
+) -> Iterator[Folder]:
     """Failed attempts, and unrecorded trials that are out of date or older than their verdict."""
     today = Snapshot(root)
     decided: dict[str, str] = {}

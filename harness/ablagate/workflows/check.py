@@ -3,18 +3,18 @@
 from collections.abc import Mapping
 from pathlib import Path
 
+from ablagate.closure.history import History
+from ablagate.closure.rules import bullets
 from ablagate.errors import InputError, Refusal, VerificationError
 from ablagate.judging.verdict import EXIT_CODES
-from ablagate.ledger.book import Ledger
 from ablagate.ledger.chain import Chain
-from ablagate.ledger.closure import bullets
 from ablagate.ledger.entry import Entry, damaged, read_files
-from ablagate.ledger.growth import PastLedger
-from ablagate.ledger.history import History
+from ablagate.ledger.git import PastLedger
 from ablagate.ledger.records import Judgement
 from ablagate.ledger.signers import read_signers
+from ablagate.ledger.store import Ledger
 from ablagate.ledger.verdicts import recompute
-from ablagate.report.checks import CheckResult
+from ablagate.report.commands.checks import CheckResult
 from ablagate.study import PathLike, from_document
 from ablagate.study.meaning import changes, deciding, meaning
 from ablagate.workflows.project import Project

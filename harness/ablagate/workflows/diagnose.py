@@ -2,12 +2,12 @@
 
 from dataclasses import replace
 
+from ablagate.closure.rules import bullets
 from ablagate.errors import Refusal
 from ablagate.evidence.records import Evidence
 from ablagate.execute.runner import Runner
 from ablagate.judging.decide import pending
 from ablagate.judging.verdict import Verdict
-from ablagate.ledger.closure import bullets
 from ablagate.ledger.keys import private_key
 from ablagate.ledger.records import Diagnosis
 from ablagate.ledger.verdicts import decisions, recompute

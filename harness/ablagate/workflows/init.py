@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from ablagate.errors import InputError, Refusal
-from ablagate.ledger.book import Ledger
+from ablagate.ledger.store import Ledger
 from ablagate.study.files import shown
-from ablagate.study.schema import json_schema
-from ablagate.study.source import choices
+from ablagate.study.loading.document import choices
+from ablagate.study.loading.schema import json_schema
 
 SCHEMA_FILE = "study.schema.json"
 

@@ -4,8 +4,8 @@ import os
 from dataclasses import replace
 
 from ablagate.errors import InputError, Location
-from ablagate.evidence.results import Results, as_results, columns_read
-from ablagate.evidence.tables import as_table, read_table
+from ablagate.importers.tables import as_table, read_table
+from ablagate.importers.trials import Results, as_results, columns_read
 from ablagate.judging.decide import decide
 from ablagate.judging.verdict import Verdict
 from ablagate.study import PathLike, load

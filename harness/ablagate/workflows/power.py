@@ -2,40 +2,29 @@
 
 from __future__ import annotations
 
-import bisect
 import math
 import os
-from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from functools import lru_cache
 from pathlib import Path
-from typing import TypeVar
 
 import numpy as np
 
 from ablagate.errors import InputError
 from ablagate.evidence import store
-from ablagate.evidence.results import Results
-from ablagate.judging import estimates
-from ablagate.judging.forecast import WANTED, PowerReport, Scenario, Size
-from ablagate.judging.frames import Frames
-from ablagate.judging.gates import RANK
-from ablagate.judging.pilot import Pilot
-from ablagate.judging.reader import Reader
-from ablagate.judging.selection import Selector
-from ablagate.judging.trouble import Trouble
+from ablagate.importers.trials import Results
+from ablagate.judging.data.errors import EvidenceError
+from ablagate.judging.data.frames import Frames
+from ablagate.judging.data.reader import Reader
+from ablagate.judging.data.selection import Selector
+from ablagate.power.forecast import PowerReport, Size
+from ablagate.power.model import Pilot
+from ablagate.power.planner import Planner
 from ablagate.study import PathLike, load
 from ablagate.study.plan import Study
 from ablagate.study.words import first_few
 from ablagate.workflows.judge import read_results
-from ablagate.workflows.simulation import Simulation
 
-_SEEDS = (*range(1, 21), 25, 30, 40, 50, 70, 100)
-_ITEMS = tuple(
-    n * 10**power for power in range(6) for n in (10, 12, 15, 20, 25, 30, 40, 50, 60, 80)
-)
 _MAX_PLANNED_SEEDS = 200
-_Rung = TypeVar("_Rung")
 
 
 def power(
@@ -64,7 +53,7 @@ def power(
         if effect is not None and not (math.isfinite(effect) and model.primary):
             raise InputError("`effect` needs a finite number, and a gate with one threshold.")
         planned = Size(seeds, model.items and (items or model.items))
-        return _Planner(plan, model, planned).report(effect, (*results.notes, *notes))
+        return Planner(plan, model, planned).report(effect, (*results.notes, *notes))
 
 
 def _for_pilot(study: Study) -> Study:
@@ -100,8 +89,8 @@ def _model(study: Study, results: Results) -> tuple[Pilot, list[str]]:
         raise InputError(f"The pilot has no results for {missing}.")
     try:
         model = Pilot(Selector(Reader(Frames(results.study, results.evidence))), gates)
-    except (Trouble, OverflowError) as trouble:
-        raise InputError(f"The pilot cannot be used. {trouble}") from None
+    except (EvidenceError, OverflowError) as error:
+        raise InputError(f"The pilot cannot be used. {error}") from None
     if model.seeds == 1 and model.items is None:
         raise InputError(
             "The pilot has one value for each arm, so it cannot show how results vary.",
@@ -119,107 +108,3 @@ def _model(study: Study, results: Results) -> tuple[Pilot, list[str]]:
     if any(metric.seeds == "median" for metric in study.metrics.values()):
         notes.append("Medians are treated as means. Their bounds are wider, so plan more seeds.")
     return model, notes
-
-
-class _Planner:
-    def __init__(self, study: Study, pilot: Pilot, planned: Size):
-        self.study, self.pilot, self.planned = study, pilot, planned
-        self.simulate = lru_cache(maxsize=8)(self._simulate)
-
-    def report(self, effect: float | None, notes: tuple[str, ...]) -> PowerReport:
-        pilot, primary = self.pilot, self.pilot.primary
-        report = PowerReport(
-            self.study.name,
-            Size(pilot.seeds, pilot.items),
-            self.planned,
-            gate=None,
-            require=None,
-            threshold=None,
-            percent=False,
-            difference=False,
-            scenarios=(),
-            detectable=None,
-            notes=notes,
-        )
-        if primary is None:
-            return replace(report, scenarios=(self._scenario("as in the pilot", None, True),))
-        condition = primary.groups[0][0]
-        threshold, none = float(condition.threshold), primary.no_effect()
-        way = 1 if 1 in condition.signs else -1
-        sought = none is not None and way * (threshold - none) > 0
-        step = way * (abs(threshold - none) / 2 if none is not None and sought else self._step())
-        effects = {} if none is None else {none: "no effect"}
-        effects.setdefault(threshold, "at the threshold")
-        for steps in (1, 2, 4):
-            effects.setdefault(float(f"{threshold + steps * step:.12g}"), "beyond it")
-        named = [*effects.items(), (pilot.effect, "as in the pilot")]
-        named += [] if effect is None else [(effect, "as you asked")]
-        return replace(
-            report,
-            gate=primary.gate.name,
-            require=str(primary.gate.claim),
-            threshold=threshold,
-            percent=primary.claims.is_share(primary.codes[0]),
-            difference=none == 0,
-            scenarios=tuple(self._scenario(n, at, way * (at - threshold) > 0) for at, n in named),
-            detectable=self._detectable(threshold, way * self._step()),
-        )
-
-    def _simulate(self, size: Size) -> Simulation:
-        more = size.items / self.pilot.items if size.items and self.pilot.items else 1
-        return Simulation(self.study, self.pilot, size.seeds, more, self.planned.seeds)
-
-    def _step(self) -> float:
-        """A round number near the effect's standard error in the pilot."""
-        assert self.pilot.primary is not None
-        branch = self.pilot.branches.get(estimates.active(self.pilot.primary.groups[0][0].quantity))
-        error = branch.standard_error if branch else 0
-        return float(f"{1.5 * error or 0.01:.1g}")
-
-    def _scenario(self, name: str, effect: float | None, worthy: bool) -> Scenario:
-        shift = 0 if effect is None else effect - self.pilot.effect
-        study, gates = self.simulate(self.planned).outcomes(shift)
-        return Scenario(
-            name,
-            effect,
-            advance=float(np.mean(study == RANK["pass"])),
-            inconclusive=float(np.mean(study == RANK["inconclusive"])),
-            close=float(np.mean(study == RANK["miss"])),
-            gates={gate: float(np.mean(ranks == RANK["pass"])) for gate, ranks in gates.items()},
-            needed=tuple(dict.fromkeys(self._needed(shift))) if worthy else None,
-        )
-
-    def _needed(self, shift: float) -> Iterator[Size]:
-        def enough(size: Size) -> bool:
-            return self.simulate(size).advances(shift) >= WANTED
-
-        seeds, items = self.planned.seeds, self.planned.items
-        gates = [each.gate for each in self.pilot.gates]
-        counts = _SEEDS[any(gate.confidence and not gate.over for gate in gates) :]
-        if self.pilot.seeds == 1 or any("seed" in gate.each for gate in gates):
-            counts = (seeds,)  # More seeds are of unknown use, or would change what a gate asks.
-        ladders = [[Size(count, items) for count in counts]] if counts[1:] else []
-        ladders += [[Size(seeds, count) for count in _ITEMS]] if items else []
-        found = [size for ladder in ladders if (size := _first(ladder, enough))]
-        yield from found
-        if items and not found:
-            both = [Size(count, round(items * count / seeds)) for count in counts if count > seeds]
-            yield from filter(None, [_first(both, enough)])
-
-    def _detectable(self, threshold: float, step: float) -> float | None:
-        """A cap can fail again as the effect grows, so this walks out and does not bisect."""
-        simulation = self.simulate(self.planned)
-        effects = [threshold + step * (1.03**n - 1) for n in range(250)]
-
-        def enough(effect: float) -> bool:
-            return simulation.advances(effect - self.pilot.effect) >= WANTED
-
-        found = (_first(effects[start : start + 10], enough) for start in range(0, 250, 10))
-        return next((effect for effect in found if effect is not None), None)
-
-
-def _first(ladder: Sequence[_Rung], enough: Callable[[_Rung], bool]) -> _Rung | None:
-    """The first rung that is enough, where each after it is too."""
-    if not ladder or not enough(ladder[-1]):
-        return None
-    return ladder[bisect.bisect_left(ladder, True, hi=len(ladder) - 1, key=enough)]

@@ -4,12 +4,13 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
+from ablagate.closure.fingerprint import Code, changed_files, read_code
+from ablagate.closure.history import History
 from ablagate.errors import InputError, Refusal
-from ablagate.ledger.book import Ledger
 from ablagate.ledger.entry import Entry
-from ablagate.ledger.fingerprint import SCRIPTS, Code, changed_files, read_code
-from ablagate.ledger.history import History
 from ablagate.ledger.records import Judgement
+from ablagate.ledger.store import Ledger
+from ablagate.runtime.command import SCRIPTS
 from ablagate.study import PathLike, load
 from ablagate.study.files import project_root, shown
 from ablagate.study.plan import Study
@@ -58,9 +59,10 @@ class Project:
             if name.lower().endswith(SCRIPTS) or (self.root / name).exists()
         ]
         # A new file on the import path may shadow one that ran.
-        changed += sorted(self.code.fingerprint.files.keys() - record.code.files.keys())
+        known = {*record.code.files, *record.provenance.code}
+        changed += sorted(self.code.fingerprint.files.keys() - known)
         if present:
-            from ablagate.execute.identity import input_digests
+            from ablagate.execute.cache.identity import input_digests
 
             today = input_digests(self.root, list(present))
             changed += [name for name in present if today.get(name) != present[name]]

@@ -10,8 +10,8 @@ from ablagate.execute.runner import Runner
 from ablagate.judging.decide import decide, pending
 from ablagate.judging.provenance import Provenance
 from ablagate.judging.verdict import Verdict
-from ablagate.ledger.book import Writer
 from ablagate.ledger.records import Judgement
+from ablagate.ledger.store import Writer
 from ablagate.ledger.verdicts import REPORT, as_recorded, decisions
 from ablagate.report import render
 from ablagate.study.plan import Study, TrialKey

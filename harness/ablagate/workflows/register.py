@@ -2,17 +2,17 @@
 
 from pathlib import Path
 
+from ablagate.closure.history import History
+from ablagate.closure.rules import Standing
 from ablagate.errors import InputError, Refusal
-from ablagate.ledger.book import Ledger
-from ablagate.ledger.closure import Standing
-from ablagate.ledger.history import History
 from ablagate.ledger.keys import private_key
 from ablagate.ledger.records import Registration, Reopened
 from ablagate.ledger.signers import fingerprint
+from ablagate.ledger.store import Ledger
 from ablagate.study import PathLike
 from ablagate.study.files import shown
 from ablagate.study.lint import check_runnable
-from ablagate.study.source import choices
+from ablagate.study.loading.document import choices
 from ablagate.workflows.project import Project, reason
 
 

@@ -1,10 +1,10 @@
 """`replay`: run a decided study afresh, record nothing, and compare."""
 
+from ablagate.closure.rules import bullets
 from ablagate.errors import Refusal
 from ablagate.execute.runner import Runner
-from ablagate.ledger.closure import bullets
 from ablagate.ledger.verdicts import recompute
-from ablagate.report.listing import Replay
+from ablagate.report.commands.listing import Replay
 from ablagate.study import PathLike
 from ablagate.study.meaning import changes
 from ablagate.workflows.preflight import Notify, quiet

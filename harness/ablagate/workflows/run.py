@@ -2,15 +2,15 @@
 
 from dataclasses import replace
 
+from ablagate.closure.rules import Standing
 from ablagate.evidence.clock import now
 from ablagate.evidence.records import Evidence
 from ablagate.execute.runner import Event, Runner
 from ablagate.judging.provenance import Provenance
 from ablagate.judging.verdict import Verdict
-from ablagate.ledger.book import Writer
-from ablagate.ledger.closure import Standing
 from ablagate.ledger.keys import private_key
 from ablagate.ledger.records import Decision, Start
+from ablagate.ledger.store import Writer
 from ablagate.ledger.verdicts import recompute
 from ablagate.study import PathLike
 from ablagate.study.lint import check_runnable

@@ -2,10 +2,10 @@
 
 from pathlib import Path
 
-from ablagate.ledger.book import Ledger
-from ablagate.ledger.history import History
+from ablagate.closure.history import History
 from ablagate.ledger.records import Registration
-from ablagate.report.listing import MechanismStatus
+from ablagate.ledger.store import Ledger
+from ablagate.report.commands.listing import MechanismStatus
 from ablagate.study.files import shown
 
 

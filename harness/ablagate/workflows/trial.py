@@ -8,9 +8,9 @@ from ablagate.execute.crashes import Unusable
 from ablagate.execute.foreground import run_in_foreground
 from ablagate.study import load
 from ablagate.study.expression import arm_at
+from ablagate.study.loading.document import choices
 from ablagate.study.parser import parse_arm
 from ablagate.study.plan import Study, TrialKey
-from ablagate.study.source import choices
 
 
 def trial(study: str | os.PathLike[str], arm: str, seed: int | None = None) -> int:

@@ -1,0 +1,1 @@
+"""What the ledger allows to run next."""

@@ -1,0 +1,1 @@
+"""The places where trials run: this machine, Ray and Slurm."""

@@ -1,0 +1,1 @@
+"""Finished trials, what each depends on, and when one may be reused."""

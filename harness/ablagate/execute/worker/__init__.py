@@ -1,0 +1,1 @@
+"""Start trials' processes on one machine, and clean up after them."""

@@ -1,0 +1,237 @@
+"""A table of results from elsewhere, as the evidence of a study's trials.
+
+The table brings the seeds unless the study lists them. An arm that lacks a seed which the others
+have is missing a trial: leaving a bad seed out must never pass for an arm that has fewer.
+"""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from itertools import pairwise
+from typing import TypeVar
+
+import numpy as np
+import pyarrow as pa
+
+from ablagate.errors import InputError, Location
+from ablagate.evidence.arrays import decoded, encode, from_numpy, is_number, whole
+from ablagate.evidence.labels import plain, spelling
+from ablagate.evidence.records import Evidence, TrialEvidence
+from ablagate.importers.tables import folded
+from ablagate.study.expression import Name, Point, Scalar, arm_at, terms, walk
+from ablagate.study.plan import Arm, Study, TrialKey
+from ablagate.study.reads import column_names
+from ablagate.study.words import first_few
+
+MAX_TRIALS = 100_000
+_KEYS = ("arm", "seed", "item")
+_Key = TypeVar("_Key")
+
+
+@dataclass(frozen=True)
+class Results:
+    study: Study
+    """With the seeds that the table brought."""
+    evidence: Evidence
+    notes: tuple[str, ...]
+
+
+def columns_read(study: Study) -> set[str]:
+    """Every column that judging `study` could look at."""
+    names = {*_KEYS, *study.labels}
+    names.update(term.name for gate in study.every_gate for term in terms(gate.claim))
+    for arm in study.arms.values():
+        names.update(arm.sweep, [arm.select.metric] if arm.select else [])
+    for metric in study.metrics.values():
+        nodes = walk(metric.expression) if metric.expression else ()
+        names.update(node.name for node in nodes if isinstance(node, Name))
+        names.update(column_names(metric))
+    return names
+
+
+def as_results(study: Study, table: pa.Table, at: Location | None = None) -> Results:
+    """Raises InputError if the rows cannot be told apart into trials."""
+    table = _with_keys(study, table, at)
+    has_seeds = "seed" in table.column_names
+    found: dict[str, dict[int | None, pa.Table]] = {}
+    for (name, *seed), rows in _partition(table, ["arm", "seed"] if has_seeds else ["arm"], at):
+        if name is None:
+            raise InputError(f"{len(rows):,} of the rows have no `arm`.", at=at)
+        known = next((arm for arm in study.arms if spelling(arm) == spelling(name)), str(name))
+        _add(found.setdefault(known, {}), _seed(seed[0], at) if seed else None, rows)
+
+    arms = _with_seeds(study, {name: found[name] for name in study.arms if name in found}, at)
+    evidence: dict[TrialKey, TrialEvidence] = {}
+    unread = [name for name in sorted(found) if name not in arms]
+    for name, arm in arms.items():
+        for given, rows in sorted(found.get(name, {}).items(), key=lambda each: each[0] or 0):
+            number = arm.seeds[0] if given is None else given
+            if number not in arm.seeds:
+                unread.append(f"{name} seed {number}")
+                continue
+            for point, trial in _points(arm, rows, at).items():
+                if point in arm.points:
+                    evidence[TrialKey(name, point, number)] = _trial(trial)
+                else:
+                    unread.append(arm_at(name, point))
+    unlisted = first_few(dict.fromkeys(unread), 8)
+    note = f"The study does not list {unlisted}, so those rows were not read."
+    seeds = max((arm.seeds for arm in arms.values()), key=len)
+    return Results(replace(study, arms=arms, seeds=seeds), evidence, (note,) if unread else ())
+
+
+def _with_keys(study: Study, table: pa.Table, at: Location | None) -> pa.Table:
+    """Headers match in any case: taken for a plain column, `Seed` would merge all seeds."""
+    names = table.column_names
+    known, counts = columns_read(study), Counter(map(folded, names))
+    absent = {folded(name): name for name in sorted(known.difference(names))}
+    table = table.rename_columns(
+        [n if n in known or counts[folded(n)] > 1 else absent.get(folded(n), n) for n in names]
+    )
+    if "arm" not in table.column_names:
+        raise InputError(
+            f"This table has no `arm` column. Its columns are: {', '.join(names)[:300]}.",
+            at=at,
+            fix="Give it one row for each arm, seed and item, under a header that starts with "
+            "`arm`. `seed` and `item` are optional.",
+        )
+    if not len(table):
+        raise InputError("This table has no rows.", at=at)
+    labels = {*_KEYS, *study.labels, *(key for arm in study.arms.values() for key in arm.sweep)}
+    for index, (name, kind) in enumerate(zip(table.column_names, table.schema.types, strict=True)):
+        inner = kind.value_type if pa.types.is_dictionary(kind) else kind
+        if name in labels and not (is_number(inner) or inner == pa.string()):
+            try:
+                table = table.set_column(index, name, decoded(table[name]).cast(pa.string()))
+            except pa.ArrowException:
+                raise InputError(
+                    f"`{name}` holds {inner}, which cannot be a label.", at=at
+                ) from None
+    return table
+
+
+def _partition(
+    table: pa.Table, names: list[str], at: Location | None
+) -> Iterator[tuple[tuple[Scalar, ...], pa.Table]]:
+    """The rows for each combination of values. Rows that already lie together are not copied."""
+    codes = np.zeros(len(table), np.int32)
+    combinations: list[tuple[Scalar, ...]] = [()]
+    for name in names:
+        places, distinct = encode(table[name])
+        if len(combinations) * len(distinct) > MAX_TRIALS:
+            raise InputError(f"This table holds more than {MAX_TRIALS:,} trials.", at=at)
+        values = [*map(plain, distinct.to_pylist()), None]
+        codes *= len(values)
+        codes += places
+        combinations = [(*before, value) for before in combinations for value in values]
+    table = table.drop_columns(names)
+    starts = np.flatnonzero(codes[1:] != codes[:-1]) + 1
+    if len(starts) < len(combinations) and len({codes[0], *codes[starts]}) > len(starts):
+        edges = [0, *starts.tolist(), len(codes)]
+        for start, end in pairwise(edges):
+            yield combinations[codes[start]], table.slice(start, end - start)
+        return
+    if (index := table.schema.get_field_index("item")) >= 0 and table["item"].type == pa.string():
+        # Codes are quicker to move than text, and judging would encode the ids anyway.
+        table = table.set_column(index, "item", whole(table["item"].dictionary_encode()))
+    order = np.argsort(codes.astype(np.min_scalar_type(len(combinations))), kind="stable")
+    table, start = table.take(from_numpy(order)), 0
+    for code, count in enumerate(np.bincount(codes).tolist()):
+        if count:
+            yield combinations[code], table.slice(start, count)
+        start += count
+
+
+def _add(tables: dict[_Key, pa.Table], key: _Key, rows: pa.Table) -> None:
+    """Two spellings of one value, such as 1 and "1", are one trial."""
+    tables[key] = pa.concat_tables([tables[key], rows]) if key in tables else rows
+
+
+def _seed(value: Scalar, at: Location | None) -> int | None:
+    if value is None:
+        return None
+    try:
+        return int(str(value))
+    except ValueError:
+        raise InputError(f"The seed {str(value)[:40]!r} is not a whole number.", at=at) from None
+
+
+def _with_seeds(
+    study: Study, found: Mapping[str, Mapping[int | None, pa.Table]], at: Location | None
+) -> dict[str, Arm]:
+    """Rows without a seed stand for every seed, and so does a reference's or step's only seed."""
+    gated = {name for gate in study.gates for name in gate.arms}
+    alone: dict[str, tuple[int, ...]] = {}
+    for name, trials in found.items():
+        arm = study.arms[name]
+        if None in trials and len(trials) > 1:
+            raise InputError(f"Some rows of `{name}` have a `seed`, and some have none.", at=at)
+        if None in trials and arm.seeds[1:] and not any(set(t) - {None} for t in found.values()):
+            raise InputError(
+                f"The study lists {len(arm.seeds)} seeds, and this table has no `seed`.",
+                at=at,
+                fix="Add that column, or take `seeds` out of the study.",
+            )
+        yardstick = arm.role in ("reference", "step") and not _has_own_seeds(study, name)
+        if None in trials or (yardstick and len(trials) == 1):
+            (seed,) = trials
+            alone[name] = (arm.seeds[0] if seed is None else seed,)
+    unlisted = [
+        name
+        for name in study.arms
+        if name not in alone and not study.document.get("seeds") and not _has_own_seeds(study, name)
+    ]
+    brought = {
+        name: tuple(sorted(s for s in found.get(name, ()) if s is not None)) for name in unlisted
+    }
+    shared = tuple(sorted({seed for name in gated & {*unlisted} for seed in brought[name]}))
+    seeds = {name: (shared if name in gated else own or shared) for name, own in brought.items()}
+    seeds |= alone
+    return {
+        name: replace(arm, seeds=seeds.get(name) or arm.seeds) for name, arm in study.arms.items()
+    }
+
+
+def _has_own_seeds(study: Study, name: str) -> bool:
+    for section in ("arms", "steps"):
+        written = study.document.get(section)
+        if isinstance(written, Mapping) and (written.get(name) or {}).get("seeds"):
+            return True
+    parent = study.arms[name].parent
+    return (
+        parent is not None and study.arms[parent].role != "step" and _has_own_seeds(study, parent)
+    )
+
+
+def _points(arm: Arm, rows: pa.Table, at: Location | None) -> dict[Point, pa.Table]:
+    keys = sorted(arm.sweep)
+    if not keys:
+        return {(): rows}
+    if missing := [key for key in keys if key not in rows.column_names]:
+        message = f"`{arm.name}` sweeps `{missing[0]}`, and this table has no such column."
+        raise InputError(message, at=at)
+    swept = [{spelling(value): value for value in arm.sweep[key]} for key in keys]
+    points: dict[Point, pa.Table] = {}
+    for values, trial in _partition(rows, keys, at):
+        named = (each.get(spelling(v), v) for each, v in zip(swept, values, strict=True))
+        _add(points, tuple(zip(keys, named, strict=True)), trial)
+    return points
+
+
+def _trial(rows: pa.Table) -> TrialEvidence:
+    """Beside items, a row without an `item` holds the trial's logged values."""
+    if "item" not in rows.column_names or not 0 < rows["item"].null_count < len(rows):
+        return TrialEvidence(rows)
+    loose = rows.filter(rows["item"].is_null())
+    items = rows.filter(rows["item"].is_valid())
+    logs: dict[str, float] = {}
+    for name in loose.column_names:
+        cells = decoded(loose[name]).drop_null()
+        if len(cells) > 1 or (len(cells) and items[name].null_count < len(items)):
+            # These are items that lost their ids, which judging reports.
+            return TrialEvidence(rows)
+        if len(cells) and is_number(cells.type):
+            logs[name] = cells[0].as_py()
+    return TrialEvidence(items, logs)

@@ -1,0 +1,272 @@
+"""One-sided confidence bounds that cover chance in seeds and in items. Closed form throughout.
+
+A bound at `risk` lies on the wrong side of the truth at most about that often. docs/statistics.md
+states each rule, and benchmarks/error_rates.py measures how well they hold.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from fractions import Fraction
+from typing import Literal
+
+from ablagate.evidence.arrays import Array
+from ablagate.judging.data.estimates import Estimate, Extreme, Quantity, Slope, combined, readings
+from ablagate.judging.data.exact import SINGLE_ROUNDING
+from ablagate.judging.data.readings import Reading
+from ablagate.judging.data.selection import Luck
+from ablagate.judging.stats.quantiles import quantile, sign_rank
+from ablagate.judging.stats.spread import ItemSpread, item_spread, seed_deviations, seeds_of
+
+Variation = Literal["seeds", "items"]
+
+DIGITS = 7
+"""A bound's distance is rounded to these, so that a library's last bits cannot reach a verdict."""
+
+SKEW_EVIDENCE = 3.0
+"""Standard errors by which results must be skewed before a bound departs from t."""
+
+
+def seeds_and_items(seed: float, seeds: int, shared: float, df: float, risk: float) -> float:
+    """The margin of two variances: of the seeds' means, and what the items add to that.
+
+    Satterthwaite's degrees of freedom trust a seed variance that is small by luck. That is
+    harmless from three seeds at a risk of 5%, but gives 8% with two seeds, and triples a risk of
+    0.5%. There, each variance gets its own t, which Banerjee proved never exceeds the risk.
+    """
+    if seeds < 3 or risk < 0.05 or not (seed and shared):
+        own = (quantile(seeds - 1, risk) ** 2 * seed, quantile(df, risk) ** 2 * shared)
+        return math.sqrt(sum(own))
+    share = seed / (seed + shared)
+    pooled = 1 / (share**2 / (seeds - 1) + (1 - share) ** 2 / df)
+    return quantile(pooled, risk) * math.sqrt(seed + shared)
+
+
+@dataclass(frozen=True)
+class Noise:
+    """The chance in a weighted sum of readings, divided by `scale` so that squares stay finite."""
+
+    slope: Slope
+    scale: float
+    deviations: Array
+    """One for each seed; a single 0 if seeds are held fixed."""
+    items: ItemSpread | None
+    luck: Mapping[Reading, Luck]
+
+    @staticmethod
+    def of(slope: Slope, luck: Mapping[Reading, Luck], *, seeds_vary: bool) -> Noise:
+        scale = max(abs(c) * max(map(abs, reading.span)) for reading, c in slope.items()) or 1.0
+        slope = {reading: c / scale for reading, c in slope.items()}
+        seeds = seeds_of(list(slope))
+        deviations = seed_deviations(slope, seeds) if seeds_vary else seed_deviations({}, [0])
+        return Noise(slope, scale, deviations, item_spread(slope, seeds), luck)
+
+    @property
+    def seeds(self) -> int:
+        return len(self.deviations)
+
+    @property
+    def seed_variance(self) -> float:
+        return float((self.deviations**2).sum()) / (self.seeds * (self.seeds - 1) or 1)
+
+    @property
+    def own_seed_variance(self) -> float:
+        """The part of `seed_variance` that more items would not shrink."""
+        residual = max(self.items.variance - self.items.shared, 0) if self.items else 0
+        return max(self.seed_variance - residual, 0)
+
+    @property
+    def covers(self) -> tuple[Variation, ...]:
+        measured: dict[Variation, bool] = {"seeds": self.seeds > 1, "items": self.items is not None}
+        return tuple(source for source, found in measured.items() if found)
+
+    def margin(self, side: int, risk: float) -> float:
+        """How far the bound lies above (1) or below (-1) the estimate; infinite if unknown.
+
+        The candidates of a selection share the risk. Held-out items take the luck of the items out
+        of the choice, but a run that was lucky on those is as lucky on the rest.
+        """
+        against = [
+            luck
+            for reading, weight in self.slope.items()
+            if (luck := self.luck.get(reading)) and luck.side * weight * side <= 0
+        ]
+        on_items = {luck.choice: luck.candidates for luck in against if luck.in_items}
+        on_seeds = {each.choice: each.candidates for each in against if each.choice not in on_items}
+        risk /= math.prod(on_items.values())
+        margin = self._margin(side, risk)
+        if on_seeds and self.seeds > 1:
+            shared = quantile(self.seeds - 1, risk / math.prod(on_seeds.values()))
+            margin += (shared - quantile(self.seeds - 1, risk)) * math.sqrt(self.own_seed_variance)
+        return margin * self.scale
+
+    def _margin(self, side: int, risk: float) -> float:
+        items = self.items
+        if items is None:
+            margin = self._seeds_alone(side, risk)
+        elif items.df == 0:
+            margin = math.inf
+        else:
+            # Chance in seeds can only add to that in items, however close the seeds happen to lie.
+            margin = quantile(items.df, risk) * math.sqrt(items.variance)
+            if self.seeds > 1:
+                both = seeds_and_items(self.seed_variance, self.seeds, items.shared, items.df, risk)
+                margin = max(margin, both + self._medians(side, risk))
+            margin = max(margin, self._beyond_t(items, side, risk))
+        return margin
+
+    def _seeds_alone(self, side: int, risk: float) -> float:
+        chancy = [reading for reading in self.slope if not reading.counted]
+        if self.seeds == 1:
+            return math.inf if chancy else 0.0
+        variance = self.seed_variance
+        margin = quantile(self.seeds - 1, risk) * math.sqrt(variance) + self._medians(side, risk)
+        if not chancy:
+            return margin
+        units = dict.fromkeys(chancy, float(self.seeds))
+        if all(each.success and len(each.parts[0].cohorts) == 1 for each in chancy):
+            skew = float((self.deviations**3).sum()) / self.seeds**3 / variance if variance else 0
+            as_items = ItemSpread(variance, 0, self.seeds - 1, skew, units, units)
+            return max(margin, self._beyond_t(as_items, side, risk))
+        if all(len(set(reading.by_seed.values())) == 1 for reading in chancy):
+            return math.inf  # The seed may have been ignored.
+        if variance > SINGLE_ROUNDING**2 or any(each.is_median for each in chancy):
+            return margin
+        spans = {each: (min(each.by_seed.values()), max(each.by_seed.values())) for each in chancy}
+        return max(margin, sum(self._unseen(r, spans[r], self.seeds, side, risk) for r in chancy))
+
+    def _unseen(
+        self,
+        reading: Reading,
+        span: Sequence[Fraction | float],
+        units: float,
+        side: int,
+        risk: float,
+    ) -> float:
+        """The rule of three: so many units may all have missed a kind that lies at `span`'s end."""
+        weight = self.slope[reading]
+        room = float(span[weight * side > 0]) - float(reading.value)
+        return abs(weight * room) * (1 - math.pow(risk, 1 / units))
+
+    def _beyond_t(self, items: ItemSpread, side: int, risk: float) -> float:
+        """What t misses in right-or-wrong or skewed results, whose variance moves with their mean.
+
+        The score bound with a continuity correction follows McNemar's and Clopper and Pearson's
+        exact tests.
+        """
+        agree = items.silent and not sum(c * r.value for r, c in self.slope.items() if r.sampled)
+        step = unseen = 0.0
+        graded = {reading.columns[0].name for reading in items.units if not reading.success}
+        for reading, units in items.units.items():
+            # A loss that is 0 throughout in one arm is still a loss.
+            success = None if reading.columns[0].name in graded else reading.success
+            if success or agree:
+                unseen += self._unseen(reading, reading.span, items.fewest[reading], side, risk)
+            if success:
+                copies = not reading.sampled or len(set(reading.by_seed.values())) == 1
+                answers = units * (1 if copies else len(reading.by_seed))
+                step += abs(self.slope[reading]) * success / answers
+        skewed = side * items.skew * (items.df + 1) > SKEW_EVIDENCE * math.sqrt(6 * items.variance)
+        if not (step or skewed):
+            return unseen
+        z = quantile(math.inf, risk)
+        drift = z * z * max(side * items.skew, 0) / 2
+        return max(unseen, step / 2 + drift + math.sqrt(z * z * items.variance + drift * drift))
+
+    def _medians(self, side: int, risk: float) -> float:
+        """Medians are not paired by seed: those that add are taken to move as one."""
+        margins = {True: 0.0, False: 0.0}
+        for reading, weight in self.slope.items():
+            if reading.is_median:
+                margins[weight > 0] += abs(weight) * _median_margin(
+                    reading, weight * side > 0, risk
+                )
+        return math.hypot(*margins.values())
+
+
+def _median_margin(reading: Reading, upward: bool, risk: float) -> float:
+    """The order statistic of the sign test or, with too few seeds for one, a normal's bound."""
+    values = sorted(reading.by_seed.values(), reverse=upward)
+    count = len(values)
+    rank = sign_rank(count, risk)
+    margin = abs(float(values[max(rank - 1, 0)] - reading.value))
+    if rank:
+        return margin
+    mean = sum(values) / count
+    variance = sum(float(value - mean) ** 2 for value in values) / (count - 1)
+    return max(margin, quantile(count - 1, risk) * math.sqrt(math.pi / 2 * variance / count))
+
+
+class Bounds:
+    """The bounds of quantities that one claim holds. None stands for no bound."""
+
+    def __init__(self, luck: Mapping[Reading, Luck], *, seeds_vary: bool):
+        self._luck, self._seeds_vary = luck, seeds_vary
+        self.noises: dict[frozenset[tuple[Reading, float]], Noise] = {}
+        self._margins: dict[object, float] = {}
+
+    def bound(self, quantity: Quantity, side: int, risk: float) -> Fraction | None:
+        if isinstance(quantity, Extreme):
+            return self._of_extreme(quantity, side, risk)
+        if not quantity.bounded:
+            return None
+        margin = self._margin(quantity.slope, side, risk)
+        if quantity.divisor and math.isfinite(margin):
+            margin = self._fieller(quantity, margin, side, risk)
+        if not math.isfinite(margin):
+            return None
+        bound = quantity.value + side * Fraction(f"{margin:.{DIGITS}g}")
+        if quantity.linear and all(each.success and each.sampled for each in quantity.slope):
+            bound = side * min(side * bound, side * _utmost(quantity, side))
+        return bound
+
+    def _noise(self, slope: Slope) -> Noise:
+        key = frozenset(slope.items())
+        if key not in self.noises:
+            self.noises[key] = Noise.of(slope, self._luck, seeds_vary=self._seeds_vary)
+        return self.noises[key]
+
+    def _margin(self, slope: Slope, side: int, risk: float) -> float:
+        key = (frozenset(slope.items()), side, risk)
+        if key not in self._margins:
+            self._margins[key] = self._noise(slope).margin(side, risk) if slope else 0.0
+        return self._margins[key]
+
+    def _of_extreme(self, quantity: Extreme, side: int, risk: float) -> Fraction | None:
+        risk = branch_risk(quantity, side, risk)
+        bounds = [self.bound(branch, side, risk) for branch in quantity.branches]
+        known = [quantity.side * bound for bound in bounds if bound is not None]
+        if not known or (side == quantity.side and None in bounds):
+            return None
+        return quantity.side * max(known)
+
+    def _fieller(self, quotient: Estimate, margin: float, side: int, risk: float) -> float:
+        """A/B could be d more if A - (A/B + d)B could be zero, whose variance is quadratic in d."""
+        doubt = self._margin(quotient.divisor, -1, risk)
+        if doubt >= 1:
+            return math.inf
+        if not margin:
+            return 0.0
+        moved = combined((quotient.slope, 1), (quotient.divisor, -side * margin))
+        tilt = (self._margin(moved, side, risk) / margin) ** 2 - 1 - doubt**2
+        return margin * (tilt + math.sqrt(tilt**2 + 4 * (1 - doubt**2))) / (2 * (1 - doubt**2))
+
+
+def branch_risk(quantity: Extreme, side: int, risk: float) -> float:
+    """A maximum is below a bound only if every branch is, which needs no correction.
+
+    It is above one as soon as any branch is, so there the branches share the risk.
+    """
+    sharing = sum(bool(readings(branch)) for branch in quantity.branches)
+    return risk if side == quantity.side else risk / sharing
+
+
+def _utmost(estimate: Estimate, side: int) -> Fraction:
+    """The value with every answer right or wrong, whichever moves it towards `side`."""
+    moves = (
+        Fraction(c) * (Fraction(reading.span[c * side > 0]) - reading.value)
+        for reading, c in estimate.slope.items()
+    )
+    return estimate.value + sum(moves)

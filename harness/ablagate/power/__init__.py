@@ -1,0 +1,1 @@
+"""Forecasts of a study's outcome, from a pilot."""

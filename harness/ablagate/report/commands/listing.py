@@ -1,0 +1,102 @@
+"""What `status` and `replay` print."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Literal
+
+from ablagate.judging.provenance import State
+from ablagate.judging.verdict import GateResult, Verdict
+from ablagate.report.axis import Estimate
+from ablagate.report.claims import unit_of
+from ablagate.report.model import SCREEN, Block, Grid, Item, Items, Prose
+from ablagate.report.summary import brief, outcome_word
+from ablagate.report.words import counted, foremost, labelled, left_out, listed
+
+if TYPE_CHECKING:
+    from rich.console import Console
+
+
+@dataclass(frozen=True)
+class MechanismStatus:
+    mechanism: str
+    scope: dict[str, Any]
+    state: State
+    study: str
+    attempts: int
+    amended: bool
+    time: str
+    """Of its latest entry, as ISO 8601 text."""
+    path: str | None
+    """Its latest verdict's folder."""
+
+
+@dataclass(frozen=True)
+class Replay:
+    study: str
+    result: Literal["identical", "same outcome", "different"]
+    recorded: Verdict
+    replayed: Verdict
+    differing: tuple[str, ...]
+    """The trials whose results are not bit-identical."""
+    changed: tuple[str, ...]
+    """The changes to code and libraries since the verdict."""
+
+
+def print_status(rows: Sequence[MechanismStatus], console: Console) -> None:
+    from ablagate.report.formats.terminal import print_blocks
+
+    listing = Items(tuple(map(_status, rows)))
+    print_blocks([listing if rows else Prose("The ledger holds no mechanism yet.")], console)
+
+
+def print_replay(replay: Replay, console: Console) -> None:
+    from ablagate.report.formats.terminal import print_blocks
+
+    print_blocks(_replay(replay), console)
+
+
+def _status(row: MechanismStatus) -> Item:
+    facts = (
+        f"study {row.study}" if row.study != row.mechanism else "",
+        counted(row.attempts, "attempt"),
+        "amended" if row.amended else "",
+        row.time[:10],
+    )
+    scope = f" ({labelled(row.scope)})" if row.scope else ""
+    return Item(", ".join(filter(None, facts)), row.state, row.mechanism + scope)
+
+
+def _replay(replay: Replay) -> Iterator[Block]:
+    recorded, replayed = outcome_word(replay.recorded), outcome_word(replay.replayed)
+    finding = {
+        "identical": f"every result is bit-identical, and the outcome is {recorded} again.",
+        "same outcome": f"the results differ, and the outcome is {recorded} again.",
+        "different": f"the ledger says {recorded}, and the replay says {replayed}.",
+    }[replay.result]
+    notes = (
+        brief(replay.replayed) if replay.result == "different" else "",
+        f"{counted(len(replay.differing), 'trial')} came out differently: "
+        f"{listed(replay.differing, 5)}."
+        if replay.differing
+        else "",
+        f"Changed since the verdict: {listed(replay.changed)}." if replay.changed else "",
+    )
+    yield Items((Item(finding, replay.result, replay.study, tuple(filter(None, notes))),))
+    if replay.result != "identical":
+        again = {gate.name: gate for gate in replay.replayed.gates}
+        pairs = [(gate, again[gate.name]) for gate in replay.recorded.gates if gate.name in again]
+        shown = foremost(pairs, SCREEN.entries, lambda pair: pair[0].status == pair[1].status)
+        rows = tuple((old.name, _gate(old), _gate(new)) for old, new in shown)
+        yield Grid(("gate", "recorded", "replayed"), rows)
+        if more := left_out(len(pairs), len(shown), "gate"):
+            yield Prose(more, quiet=True)
+    yield Prose("A replay records nothing: the verdict in the ledger stands.", quiet=True)
+
+
+def _gate(gate: GateResult) -> str:
+    if gate.value is None:
+        return gate.status or ""
+    thresholds = () if gate.threshold is None else (gate.threshold,)
+    return f"{unit_of(gate).shown(Estimate(gate.value), thresholds)[0]} {gate.status}"

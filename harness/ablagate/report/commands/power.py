@@ -1,0 +1,62 @@
+"""A power report for the terminal."""
+
+from rich.console import Group, RenderableType
+from rich.table import Table
+from rich.text import Text
+
+from ablagate.power.forecast import WANTED, PowerReport, Scenario, Size
+from ablagate.report.axis import Estimate
+from ablagate.report.figures import Unit
+from ablagate.report.words import counted, visible
+
+
+def render_power(report: PowerReport) -> RenderableType:
+    unit = Unit(report.percent, report.difference)
+    table = Table(box=None, pad_edge=False, header_style="bold")
+    table.add_column("True effect", no_wrap=True)
+    for heading in ("", "Advance", "Inconclusive", "Close"):
+        table.add_column(heading, justify="right", no_wrap=True)
+    table.add_column(f"Enough for {WANTED:.0%}")
+    for each in report.scenarios:
+        chances = map(_chance, (each.advance, each.inconclusive, each.close))
+        table.add_row(each.name, _effect(unit, each.effect), *chances, _needed(each))
+
+    head = [f"{report.study}: {_size(report.planned)}, from a pilot of {_size(report.pilot)}."]
+    tail = []
+    if report.gate:
+        head.append(f"The effect is the value of {report.gate}: {report.require}")
+        tail.append(
+            f"At this size, the chance of advancing is below {WANTED:.0%} whatever the effect."
+            if report.detectable is None
+            else f"At this size, an {WANTED:.0%} chance of advancing takes a true effect of "
+            f"{_effect(unit, report.detectable)}."
+        )
+    best = max(report.scenarios, key=lambda each: each.advance)
+    weakest = min(best.gates, key=best.gates.__getitem__)
+    if best.advance < WANTED and best.gates[weakest] < 1:
+        chance = _chance(best.gates[weakest])
+        tail.append(f"The gate least likely to pass is {weakest}: {chance} at best.")
+    lines = (
+        [Text(visible(line)) for line in head],
+        [Text(visible(t)) for t in (*tail, *report.notes)],
+    )
+    return Group(*lines[0], Text(), table, Text(), *lines[1])
+
+
+def _effect(unit: Unit, effect: float | None) -> str:
+    return "" if effect is None else unit.shown(Estimate(effect))[0]
+
+
+def _chance(chance: float) -> str:
+    return "<1%" if chance < 0.005 else ">99%" if chance > 0.995 else f"{chance:.0%}"
+
+
+def _size(size: Size) -> str:
+    seeds = counted(size.seeds, "seed")
+    return seeds if size.items is None else f"{seeds} x {size.items:,} items"
+
+
+def _needed(scenario: Scenario) -> str:
+    if scenario.needed is None:
+        return ""
+    return "\n".join(map(_size, scenario.needed)) or "out of reach"

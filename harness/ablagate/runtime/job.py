@@ -1,0 +1,140 @@
+"""What a worker is told about one trial, and what it answers.
+
+A job never holds the name of its arm, so neither does anything that a trial can see.
+"""
+
+import json
+import signal
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Self
+
+CACHE = ".ablagate"
+JOB_VARIABLE = "ABLAGATE_TRIAL"
+"""Holds the job's folder in every process of a trial."""
+
+
+@dataclass(frozen=True)
+class Folder:
+    """Names the files of one attempt at a trial. It stays in place as the cache entry."""
+
+    path: Path
+
+    @property
+    def job(self) -> Path:
+        return self.path / "job.json"
+
+    @property
+    def files(self) -> Path:
+        """`t.dir`."""
+        return self.path / "files"
+
+    @property
+    def journals(self) -> Path:
+        return self.path / "journals"
+
+    @property
+    def log(self) -> Path:
+        return self.path / "log.txt"
+
+    @property
+    def stdout(self) -> Path:
+        return self.path / "stdout.txt"
+
+    @property
+    def captured(self) -> Path:
+        """Where a results file that was written outside `files` is moved."""
+        return self.path / "captured"
+
+    @property
+    def wrappers(self) -> Path:
+        return self.path / "bin"
+
+    @property
+    def stopped(self) -> Path:
+        """Present once preflight has seen enough."""
+        return self.path / "stopped"
+
+    @property
+    def ticket(self) -> Path:
+        """Present while a cluster holds the job, which may outlive its driver."""
+        return self.path / "ticket"
+
+    @property
+    def ending(self) -> Path:
+        """Where such a job says how it ended."""
+        return self.path / "ending.json"
+
+    @property
+    def entry(self) -> Path:
+        """Written last: without it, the folder is no result."""
+        return self.path / "entry.json"
+
+    @property
+    def items(self) -> Path:
+        return self.path / "items.arrow"
+
+
+@dataclass(frozen=True)
+class Job:
+    """Paths are absolute on the worker's machine. `command` and `results_file` are templates."""
+
+    path: str
+    root: str
+    seed: int
+    config: dict[str, Any]
+    run: str | None = None
+    command: list[str] | None = None
+    results_file: str | None = None
+    keep_stdout: bool = False
+    parent: str | None = None
+    needs: dict[str, str] = field(default_factory=dict)
+    inputs: list[str] = field(default_factory=list)
+    named_files: dict[str, list[int]] = field(default_factory=dict)
+    """The files that its command or config names, with their sizes and times."""
+    cpus: int = 1
+    gpus: int | None = None
+    """None where the study does not say and the code might use them."""
+    timeout: float | None = None
+    preload: list[str] = field(default_factory=list)
+    trace_all: bool = False
+    preflight: bool = False
+    conditions: str = ""
+    """A digest of its inputs and prerequisites, by which a later run recognises the job."""
+
+    @property
+    def folder(self) -> Folder:
+        return Folder(Path(self.path))
+
+    def save(self) -> None:
+        """Make the folder ready for a worker."""
+        self.folder.files.mkdir(parents=True, exist_ok=True)
+        self.folder.journals.mkdir(exist_ok=True)
+        self.folder.job.write_text(json.dumps(vars(self)))
+
+    @classmethod
+    def load(cls, path: str | Path) -> Self:
+        return cls(**json.loads(Folder(Path(path)).job.read_bytes()))
+
+
+@dataclass(frozen=True)
+class Ending:
+    """How the job in the folder `path` ended."""
+
+    path: str
+    failure: str | None = None
+    """None for exit status 0; otherwise a phrase, such as `was killed by SIGSEGV`."""
+    tail: str = ""
+    """The end of its output."""
+    seconds: float = 0.0
+    timed_out: bool = False
+    lost: bool = False
+    """Its worker went away, through no fault of the trial."""
+
+
+def failure_of(code: int) -> str | None:
+    """The phrase for a process's return code."""
+    if code < 0:
+        names = {each.value: each.name for each in signal.Signals}
+        return f"was killed by {names.get(-code, f'signal {-code}')}"
+    return f"exited with status {code}" if code else None

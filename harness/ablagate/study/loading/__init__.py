@@ -1,0 +1,1 @@
+"""A study's files to its plan, with errors that name file, line and fix."""
