@@ -47,6 +47,15 @@ class VerificationError(AblagateError):
     exit_code = 1
 
 
+class NewerRelease(VerificationError):
+    """A trusted entry holds a rule, kind or field that this release does not know."""
+
+    def __init__(self, what: str, *, at: Location | None = None):
+        message = f"It was written by a newer release: this one does not know {what}."
+        super().__init__(message, at=at, fix="Upgrade ablagate.")
+        self.what = what
+
+
 class TrialCrashed(AblagateError):
     """A trial did not finish. There is no verdict; a rerun resumes."""
 

@@ -50,7 +50,7 @@ def test_bad_input_is_one_message_and_stays_text(lab, cli):
 
 
 def test_our_own_bug_exits_70(lab, cli, monkeypatch):
-    monkeypatch.setattr("ablagate.workflows.lint.load", lambda path: 1 / 0)
+    monkeypatch.setattr("ablagate.workflows.project.load", lambda *_: 1 / 0)
     assert cli("lint", lab.study()).code == 70
 
 

@@ -1,15 +1,16 @@
 """When a trial is reused, and when and why it is redone."""
 
+import json
 import os
 import py_compile
 import shutil
 
 import pytest
 
+import ablagate
 from ablagate.errors import InputError, Refusal, TrialCrashed
 from ablagate.execute.cache import identity
 from ablagate.execute.cache.identity import input_digests
-from ablagate.workflows import cache as cache_workflow
 from ablagate.workflows.cache import cache
 
 NOISY = "t.log(x=int.from_bytes(os.urandom(4)))"
@@ -277,16 +278,16 @@ def test_a_moved_project_keeps_its_cache(project):
     assert all(trial.origin.reused for trial in project.run(arms=FAMILY).values())
 
 
-def test_a_prune_keeps_what_verdicts_and_unfinished_runs_need(project, monkeypatch):
+def test_a_prune_keeps_what_verdicts_and_unfinished_runs_need(project):
     project.trial("t.log(x=1)")
     project.one(study="outdated", seeds=[1])
     project.trial("t.log(x=2 / (t.seed - 5))")
     project.one(seeds=[2])
-    recorded = project.one(seeds=[3]).origin.identity
+    decided = project.write("s.yaml", json.dumps(project.document(seeds=[3])))
+    assert ablagate.run(decided).outcome == "close"
     project.one(study="unfinished", seeds=[4])
     with pytest.raises(TrialCrashed):
         project.one(seeds=[5])
-    monkeypatch.setattr(cache_workflow, "recorded_identities", lambda root: {recorded})
     before = cache(project.root)
     with project.runner(project.study()), pytest.raises(Refusal, match="A run is using"):
         cache(project.root, prune=True)
@@ -294,4 +295,8 @@ def test_a_prune_keeps_what_verdicts_and_unfinished_runs_need(project, monkeypat
     assert (before.trials, before.recorded, after.removed) == (4, 1, 2)
     assert after.freed == before.prunable == before.size - after.size
     assert all(trial.origin.reused for trial in project.run(seeds=[3, 4]).values())
+    (project.root / "ledger/scratch/0002-verdict/verdict.dsse.json").unlink()
+    with pytest.raises(ablagate.VerificationError):
+        cache(project.root, prune=True)
+    assert len(project.folders()) == 2
     assert cache(project.root, prune=True, everything=True).size == 0

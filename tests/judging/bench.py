@@ -5,6 +5,7 @@ import numpy as np
 from ablagate.importers.tables import as_table
 from ablagate.importers.trials import as_results
 from ablagate.judging.decide import decide
+from ablagate.report.wording import worded
 from ablagate.study import from_document
 
 
@@ -21,7 +22,7 @@ def study(gates, arms=("a", "b"), **keys):
 def judged(gates, rows, arms=None, **keys):
     arms = arms or sorted({row["arm"] for row in rows})
     results = as_results(study(gates, arms, **keys), as_table(rows))
-    return decide(results.study, results.evidence, source="table")
+    return worded(decide(results.study, results.evidence, source="table"))
 
 
 def gate(require, rows, **keys):

@@ -118,9 +118,12 @@ def test_a_question_asked_under_several_labels_counts_once():
     assert paired_t(questions, np.zeros(60)) == bounds(result)
 
 
-def test_numbering_that_starts_afresh_in_each_cohort_is_not_one_question():
+def test_the_ids_say_what_a_unit_is_whatever_the_results():
     table = draw(4, 60)
     rows = [row for f in range(4) for row in items("a", table[f], f=f)]
+    result = gate({"require": "a.x > 0", "where": {"f": [0, 1, 2, 3]}}, rows)
+    assert paired_t(table.mean(axis=0), np.zeros(60)) == bounds(result)
+    rows = [row for f in range(4) for row in items("a", table[f], start=60 * f, f=f)]
     result = gate({"require": "a.x > 0", "where": {"f": [0, 1, 2, 3]}}, rows)
     assert paired_t(table.ravel(), np.zeros(240)) == bounds(result)
 

@@ -7,6 +7,7 @@ from scipy import stats
 from ablagate.evidence.observation import Observation
 from ablagate.evidence.records import TrialEvidence
 from ablagate.judging.decide import decide, pending
+from ablagate.report.wording import worded
 from ablagate.study.plan import TrialKey
 from tests.judging.bench import around, gate, items, judged, scalars, study, why
 
@@ -147,7 +148,7 @@ def measured(require, **own):
         )
         for arm, calls in {"a": 10, "b": 20}.items()
     }
-    return decide(study(require, dict.fromkeys("ab", REFERENCE)), evidence, source="table")
+    return worded(decide(study(require, dict.fromkeys("ab", REFERENCE)), evidence, source="table"))
 
 
 def test_a_column_named_like_a_measurement_wins_and_says_so():

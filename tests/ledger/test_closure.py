@@ -49,9 +49,12 @@ def test_another_name_does_not_reopen_it(closed, change):
 
 def rename_script(lab):
     (lab.root / "train.py").unlink()
+    (lab.root / "helper.py").unlink()
     lab.write("pkg/__init__.py", '"""New."""\n')
-    lab.write("helper.py", "# Sizes.\nITEMS = (100)\n")
-    lab.write("pkg/better.py", SCRIPT.replace("Accuracy is", "Nothing is"))
+    lab.write("pkg/sizes.py", "# Sizes.\nITEMS = (100)\n")
+    text = SCRIPT.replace("from helper import ITEMS", "from . import sizes  # moved")
+    text = text.replace("ITEMS", "sizes.ITEMS").replace("Accuracy is", "Nothing is")
+    lab.write("pkg/better.py", text)
 
 
 def test_renamed_and_commented_files_are_the_same_code(closed):
@@ -68,13 +71,21 @@ def test_a_renamed_and_edited_script_runs_and_shows_what_it_resembles(closed):
     assert closed.check().passed
 
 
-def test_calling_another_module_is_new_code(lab):
+@pytest.mark.parametrize(
+    ("imports", "call", "before", "after"),
+    [
+        ("import new, old", "old.gain()", "old.gain()", "new.gain()"),
+        ("import new, old\nfrom old import gain", "gain()", "from old", "from new"),
+        ("from new import gain as g, none", "none()", "gain as g, none", "none as g, gain as none"),
+    ],
+)
+def test_calling_another_module_is_new_code(lab, imports, call, before, after):
     lab.write("old.py", "def gain():\n    return 0\n")
-    lab.write("new.py", "def gain():\n    return 0.2\n")
-    lab.edit("train.py", "import os", "import new, old, os")
-    lab.edit("train.py", "    right =", "    share += old.gain() * (share > 0.5)\n    right =")
+    lab.write("new.py", "def gain():\n    return 0.2\ndef none():\n    return 0\n")
+    lab.edit("train.py", "import os", f"import os\n{imports}")
+    lab.edit("train.py", "    right =", f"    share += {call} * (share > 0.5)\n    right =")
     assert lab.run().outcome == "close"
-    lab.edit("train.py", "old.gain()", "new.gain()")
+    lab.edit("train.py", before, after)
     assert lab.run(study="second", succeeds=SUCCEEDS).outcome == "advance"
 
 

@@ -5,12 +5,12 @@ from dataclasses import replace
 
 from rich.console import Console
 
+from ablagate.judging.findings import ParityResult
 from ablagate.judging.provenance import Amendment, Attempt, Provenance, Relative, Reopening
 from ablagate.judging.verdict import (
     ArmResult,
     GateResult,
     GroupResult,
-    ParityResult,
     Selection,
     StageResult,
     Verdict,

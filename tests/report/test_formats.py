@@ -16,7 +16,7 @@ from markdown_it import MarkdownIt
 from rich.cells import cell_len
 
 from ablagate.errors import InputError
-from ablagate.judging.verdict import ParityResult
+from ablagate.judging.findings import ParityResult
 from ablagate.report import FORMATS, render
 from ablagate.report.formats.markdown import paragraphs
 from ablagate.report.formats.terminal import print_verdict

@@ -6,8 +6,9 @@ from dataclasses import replace
 import pytest
 import yaml
 
+from ablagate.judging.findings import ParityResult
 from ablagate.judging.provenance import Amendment
-from ablagate.judging.verdict import GroupResult, ParityResult
+from ablagate.judging.verdict import GroupResult
 from ablagate.report import render
 from ablagate.report.formats.terminal import print_verdict
 from tests.report.samples import (

@@ -12,7 +12,7 @@ from typing import Annotated
 import typer
 
 from ablagate._version import __version__
-from ablagate.cli import authoring, records, running
+from ablagate.cli import authoring, preflight, records, running, tables
 from ablagate.cli.output import complain
 from ablagate.errors import AblagateError
 
@@ -27,8 +27,9 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (*authoring.COMMANDS, *running.COMMANDS, *records.COMMANDS):
-    app.command()(command)
+for module in (authoring, preflight, running, tables, records):
+    for command in module.COMMANDS:
+        app.command()(command)
 
 
 def _version(asked: bool) -> None:

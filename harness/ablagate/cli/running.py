@@ -1,7 +1,6 @@
-"""Commands that run trials or judge their results."""
+"""Commands that run trials."""
 
 from dataclasses import asdict
-from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -21,17 +20,6 @@ from ablagate.cli.output import (
 )
 
 
-def preflight(
-    study: StudyFile, jobs: Jobs = None, on: On = Executor.local, as_json: Json = False
-) -> None:
-    """Check parity on a few updates of each arm."""
-    from ablagate.workflows.preflight import preflight
-
-    with progress() as notify:
-        verdict = preflight(study, jobs=jobs, on=on.value, notify=notify)
-    finish(verdict, as_json, study)
-
-
 def run(
     study: StudyFile, jobs: Jobs = None, on: On = Executor.local, as_json: Json = False
 ) -> None:
@@ -41,17 +29,6 @@ def run(
     with progress() as notify:
         verdict = run(study, jobs=jobs, on=on.value, notify=notify)
     finish(verdict, as_json, study)
-
-
-def judge(
-    study: StudyFile,
-    table: Annotated[Path, typer.Argument(help="CSV, TSV, JSON, JSON Lines or Parquet.")],
-    as_json: Json = False,
-) -> None:
-    """Apply the gates to results from elsewhere."""
-    from ablagate.workflows.judge import judge
-
-    finish(judge(study, table), as_json, study)
 
 
 def diagnose(
@@ -109,4 +86,4 @@ def cache(
     say(str(cache(current_root(), prune=prune, everything=everything)))
 
 
-COMMANDS = (preflight, run, judge, diagnose, replay, trial, cache)
+COMMANDS = (run, diagnose, replay, trial, cache)

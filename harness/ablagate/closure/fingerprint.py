@@ -1,16 +1,18 @@
 """When a study's code is the same as another's: its files say the same, whatever they are called.
 
-Comments, layout and docstrings say nothing. Installed libraries and ablagate are environment.
+Comments, layout and docstrings say nothing, and the name of a module stands for what is in it.
+Installed libraries and ablagate are environment.
 """
 
 import ast
 import hashlib
 import os
+import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from ablagate.evidence.code import code_digest, is_docstring, parsed, tree_digest
+from ablagate.evidence.code import code_digest, is_docstring, tree_digest
 from ablagate.execute.sources import Sources
 from ablagate.ledger.records import Fingerprint
 from ablagate.study.plan import Arm, Study
@@ -31,15 +33,8 @@ class Code:
         unseen = {name: digest for name, digest in ran.items() if name not in other.files}
         if any((self.root / name).exists() for name in changed_files(self.root, unseen)):
             return False
-        # Format 1's `digest` left out imports, so there the files' own digests must do.
-        ours, theirs = {*self.fingerprint.files.values()}, {*other.files.values()}
-        calls = (
-            sorted(e.partition(":")[2] for e in f.entry_points) for f in (self.fingerprint, other)
-        )
-        same_files = bool(theirs) and theirs <= ours <= theirs.union(ran.values())
-        return self.fingerprint.digest == other.digest or (
-            same_files and next(calls) == next(calls)
-        )
+        ours = self.fingerprint
+        return ours.digest == other.digest and other.links in (None, ours.links)
 
     def shares_entry_point(self, other: Fingerprint) -> bool:
         return not set(other.entry_points).isdisjoint(self.fingerprint.entry_points)
@@ -65,16 +60,21 @@ def read_code(study: Study, root: Path) -> Code:
     distinct = {(arm.run, arm.command): arm for arm in arms}
     sources = {entry: Sources(root, arm) for entry, arm in distinct.items()}
     files = {name: text for each in sources.values() for name, text in each.files.items()}
-    parts = {name: list(_parts(name, text)) for name, text in files.items()}
+    trees = {name: tree for each in sources.values() for name, tree in each.trees.items()}
+    imported = {alias: file for each in sources.values() for alias, file in each.imported.items()}
+    links = {name: _unlink(tree, imported) for name, tree in trees.items()}
+    parts = {name: list(_parts(trees.get(name), text)) for name, text in files.items()}
+    says = {name: each[0] if each else "" for name, each in parts.items()}
+    linked = [[says[n], [(what, says[file]) for what, file in links[n]]] for n in links if links[n]]
     entries = [(arm, sources[arm.run, arm.command].entry) for arm in leading]
     names = [_entry_point(arm, file) for arm, file in entries]
     # Without a file of its own, a program is known by its name; with one, by its function's.
     functions = [(arm.run or "").rpartition(":")[2] for arm in leading] if files else names
-    whole = "\0".join(sorted({*(each[0] for each in parts.values() if each), *functions}))
     fingerprint = Fingerprint(
         entry_points=sorted(set(names)),
         files={name: code_digest(name, files[name]) for name in sorted(files)},
-        digest=_sha256(whole),
+        digest=_sha256("\0".join(sorted({*filter(None, says.values()), *functions}))),
+        links=_sha256(str(sorted(map(str, linked)))),
         sample=sorted({s for _, file in entries if file for s in parts[file][1:]})[:SAMPLE_SIZE],
     )
     return Code(root, fingerprint, frozenset(s for each in parts.values() for s in each[1:]))
@@ -85,23 +85,55 @@ def _entry_point(arm: Arm, file: str | None) -> str:
     return arm.run or file or " ".join(w for w in words[:2] if not w.startswith(("-", "{")))
 
 
-def _parts(name: str, content: bytes) -> Iterator[str]:
+def _parts(tree: ast.Module | None, content: bytes) -> Iterator[str]:
     """The digest of all that a file says, if anything; then a short one of each statement."""
-    if (tree := parsed(name, content)) is None:
+    if tree is None:
         lines = [line.strip() for line in content.decode(errors="replace").splitlines()]
         lines = [line for line in lines if line and not line.startswith("#")]
         yield _sha256("\n".join(lines))
         yield from (_sha256(line)[:8] for line in lines)
         return
-    for node in ast.walk(tree):
-        if isinstance(body := getattr(node, "body", None), list):
-            body[:] = [each for each in body if not is_docstring(each)]
     if tree.body:
         yield tree_digest(tree)
     for node in ast.walk(tree):
         simple = isinstance(node, ast.stmt) and not hasattr(node, "body")
         if simple and not isinstance(node, ast.Import | ast.ImportFrom):
             yield tree_digest(node)[:8]
+
+
+def _unlink(tree: ast.Module, imported: Mapping[ast.alias, str]) -> list[tuple[str, str]]:
+    """Remove docstrings, the project's own imports, and the module names that those bind.
+
+    Returns what that loses: each name that came from another file, with that file.
+    """
+    bound: dict[str, list[tuple[str, str]]] = {}
+    for alias in (node for node in ast.walk(tree) if isinstance(node, ast.alias)):
+        if file := imported.get(alias):
+            renamed = alias.asname and alias.name.rpartition(".")[2] not in re.split(r"[/.]", file)
+            for part in (alias.asname or alias.name).split("."):
+                bound.setdefault(part, []).append((alias.name if renamed else "", file))
+    owners: dict[ast.AST, str] = {}
+
+    def unqualified(node: object) -> object:
+        match node:
+            case ast.Attribute(ast.Name(owner), attribute, context) if owner in bound:
+                owners[name := ast.Name(attribute, context)] = owner
+                return name
+        return node
+
+    def says_something(node: object) -> bool:
+        is_import = isinstance(node, ast.Import | ast.ImportFrom)
+        return not (is_docstring(node) or (is_import and imported.keys() & vars(node)["names"]))
+
+    for node in reversed(list(ast.walk(tree))):  # children first, so `a.b.f` folds to `f`
+        for field, value in ast.iter_fields(node):
+            if isinstance(value, list):
+                setattr(node, field, [unqualified(each) for each in value if says_something(each)])
+            else:
+                setattr(node, field, unqualified(value))
+    used = [owners.get(node, node.id) for node in ast.walk(tree) if isinstance(node, ast.Name)]
+    passed_on = sorted(bound.keys() - {*used, *owners.values()})
+    return [link for name in (*used, *passed_on) for link in bound.get(name, ())]
 
 
 def _sha256(text: str) -> str:

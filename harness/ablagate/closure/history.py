@@ -17,12 +17,12 @@ from ablagate.ledger.records import (
     Diagnosis,
     Fingerprint,
     Judgement,
+    Planned,
     Record,
     Registration,
     Reopened,
     Start,
 )
-from ablagate.study import from_document
 from ablagate.study.meaning import changes, meaning
 from ablagate.study.plan import Study
 
@@ -89,15 +89,15 @@ class History:
     def standing_for(self, study: Study) -> Entry[Judgement] | None:
         """The standing verdict with its latest diagnoses, if it is of this very study."""
         wanted = meaning(study)
-        found = any(meaning(from_document(each.record.study)) == wanted for each in self.standing)
+        found = any(meaning(each.record.resolved) == wanted for each in self.standing)
         return self.standing[-1] if found else None
 
     def has_registered(self, study: Study) -> bool:
         """Whether `study` is the latest registration, with or without later diagnostics."""
         latest = self.since(Registration)
-        documents = [each.record.study for each in latest.of(Registration)]
-        documents += [each.record.study for each in latest.of(Diagnosis)]
-        return any(meaning(from_document(document)) == meaning(study) for document in documents)
+        kinds: tuple[type[Planned], ...] = (Registration, Diagnosis)
+        plans = (each.record.resolved for kind in kinds for each in latest.of(kind))
+        return meaning(study) in map(meaning, plans)
 
     @property
     def scope(self) -> dict[str, Any]:
@@ -142,7 +142,7 @@ class History:
         found = []
         for old, new in itertools.pairwise(entry.record for entry in self.of(Registration)):
             if new.because is not None:
-                pair = from_document(old.study), from_document(new.study)
+                pair = old.resolved, new.resolved
                 moved = bool(changes(*pair, goalposts=True))
                 found.append(Amendment(new.time, new.because, changes(*pair), moved))
         return tuple(found)

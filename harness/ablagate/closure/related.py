@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from ablagate.closure.fingerprint import Code
 from ablagate.closure.history import History
 from ablagate.ledger.records import Registration
-from ablagate.study import from_document
 from ablagate.study.contrast import Contrast, contains, contrasts, main, ranked
 from ablagate.study.plan import Study
 
@@ -31,9 +30,9 @@ def related(ours: Mapping[Contrast, int], code: Code, other: History) -> Related
     if not same_code and not code.shares_entry_point(theirs):
         return Related(other, False) if code.resembles(theirs) else None
     missed = {gate.name for gate in closing.gates if gate.status == "miss"} if closing else set()
-    documents = [closing.study] if closing else [e.record.study for e in other.of(Registration)]
+    records = [closing] if closing else [e.record for e in other.of(Registration)]
     widened = False
-    for study in map(from_document, documents):
+    for study in (record.resolved for record in records):
         their_main = main(ranked(study))
         if shared := sorted(_retried(ours, study, their_main, missed)):
             return Related(other, same_code, shared[0])

@@ -9,9 +9,8 @@ from ablagate.closure.history import History
 from ablagate.closure.related import Related, related
 from ablagate.errors import Refusal
 from ablagate.judging.provenance import Relative
-from ablagate.ledger.chain import Chain
+from ablagate.ledger.chain import Chain, own_chain
 from ablagate.ledger.records import Registration
-from ablagate.study import from_document
 from ablagate.study.contrast import Contrast, describe, main, ranked
 from ablagate.study.meaning import changes
 from ablagate.study.plan import Study
@@ -27,13 +26,12 @@ class Standing:
 
     @cached_property
     def history(self) -> History:
-        mechanism = self.study.mechanism
-        return History.bearing_on(self.chains.get(mechanism, Chain(mechanism)), self.study)
+        return History.bearing_on(own_chain(self.chains, self.study.mechanism), self.study)
 
     def check_open(self) -> None:
         """Refuse if this mechanism is closed, under its own name or another."""
         if closing := self.history.closing:
-            before = from_document(closing.record.study)
+            before = closing.record.resolved
             changed = changes(before, self.study) or ("its code or inputs",)
             raise Refusal(
                 f"`{self.history.name}` is closed, and this run would differ from the one that "
@@ -64,7 +62,7 @@ class Standing:
     def check_unamended(self, shown: str) -> None:
         """Refuse a study that has changed since its trials started."""
         if self.history.attempts and not self.history.has_registered(self.study):
-            changed = changes(from_document(self.history.registration.study), self.study)
+            changed = changes(self.history.registration.resolved, self.study)
             raise Refusal(
                 f"The study has changed since trials of `{self.history.name}` started:"
                 f"{bullets(changed)}",
@@ -87,14 +85,14 @@ class Standing:
             history = next((each for each in scopes if each.closing), scopes[-1])
             tries = len(history.attempts)
             found[link.mechanism] = Relative(link.mechanism, history.state, tries, link.because)
-            link = from_document(history.registration.study).succeeds
+            link = history.registration.resolved.succeeds
         return tuple(found.values())
 
     @property
     def is_regression(self) -> bool:
         """Whether this very contrast has advanced, so that a miss now locks nothing."""
         return any(
-            main(ranked(from_document(entry.record.study))) == main(self._contrasts)
+            main(ranked(entry.record.resolved)) == main(self._contrasts)
             for entry in self.history.verdicts
             if entry.record.outcome == "advance"
         )
@@ -129,7 +127,7 @@ class Standing:
         """Tries at other values of a scope, each with any terms of its own."""
         found = []
         for history in self._other_scopes:
-            other = from_document(history.registration.study)
+            other = history.registration.resolved
             terms = "; ".join(changes(other, self.study, goalposts=True))
             found.append(replace(_relative(history), because=terms or None))
         return tuple(found)

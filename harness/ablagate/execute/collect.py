@@ -20,7 +20,8 @@ from ablagate.runtime import command, libraries
 from ablagate.runtime.job import Job
 from ablagate.runtime.journal import Message, read_journals
 from ablagate.runtime.recording import Rows
-from ablagate.study.plan import Arm, Results
+from ablagate.study.plan import Arm
+from ablagate.study.results import Results
 
 _NO_PYTHON = (
     "no Python process reported: the command is another program, or a Python that is older than "

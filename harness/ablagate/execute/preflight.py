@@ -21,8 +21,13 @@ SECONDS_WITHOUT = 10.0
 
 class Preflight:
     def __init__(
-        self, completed: CompletedTrials, schedule: Callable[[Work], Schedule], scratch: Path
+        self,
+        completed: CompletedTrials,
+        schedule: Callable[[Work], Schedule],
+        scratch: Path,
+        updates: int,
     ) -> None:
+        self._updates = updates
         self._completed = completed
         self._recipes = completed.recipes
         self._study = completed.recipes.study
@@ -52,7 +57,7 @@ class Preflight:
         job = self._completed.job(key, self._scratch / "preflight" / os.urandom(4).hex())
         torch = self._recipes.sources(self._study.arms[key.arm]).torch
         limit = SECONDS_WITH_TORCH if torch else SECONDS_WITHOUT
-        return replace(job, preflight=True, timeout=min(limit, job.timeout or limit))
+        return replace(job, preflight=self._updates, timeout=min(limit, job.timeout or limit))
 
     def still_needed(self, key: TrialKey) -> bool:
         return True

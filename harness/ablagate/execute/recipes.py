@@ -77,6 +77,7 @@ class Recipes:
             gpus=self.gpus(arm),
             timeout=arm.resources.timeout,
             preload=frameworks if arm.run else [],
+            reseed=arm.reseed,
             trace_all=arm.name in self._traced,
         )
 
@@ -149,7 +150,7 @@ def _kinds(study: Study) -> dict[tuple[str, Point], str]:
         done.add(arm.name)
         for name in filter(None, (arm.parent, *arm.needs)):
             add(study.arms[name])
-        entry = [arm.run, arm.command, arm.results and astuple(arm.results)]
+        entry = [arm.run, arm.command, arm.reseed, arm.results and astuple(arm.results)]
         parent = arm.parent and kinds[arm.parent, ()]
         needs = [(name, kinds[name, ()]) for name in sorted(arm.needs)]
         for point in arm.points:

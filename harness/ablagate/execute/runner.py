@@ -18,6 +18,7 @@ from ablagate.execute.events import Event, Notify
 from ablagate.execute.preflight import Preflight
 from ablagate.execute.recipes import Recipes, check_templates
 from ablagate.execute.schedule import Schedule, Work
+from ablagate.observe.preflight import UPDATES
 from ablagate.study.plan import Study, TrialKey
 
 __all__ = ["Event", "Runner"]
@@ -62,11 +63,11 @@ class Runner:
         self._stop_executor()
         self._run_folder.close()
 
-    def preflight(self) -> dict[TrialKey, TrialEvidence]:
+    def preflight(self, updates: int = UPDATES) -> dict[TrialKey, TrialEvidence]:
         """What a few updates show of each matched arm; nothing if the cache holds them all."""
         quiet = functools.partial(self._schedule, notify=lambda _: None)
         with self._guarded():
-            return Preflight(self._completed, quiet, self._run_folder.scratch).run()
+            return Preflight(self._completed, quiet, self._run_folder.scratch, updates).run()
 
     def run(self, keys: Iterable[TrialKey]) -> dict[TrialKey, TrialEvidence]:
         """The evidence of `keys` and their prerequisites.

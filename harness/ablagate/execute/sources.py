@@ -29,6 +29,9 @@ class Sources:
         self._bases = [root, root / "src", *map(Path, elsewhere)]
         self.files: dict[str, bytes] = {}
         """By their names from the root."""
+        self.trees: dict[str, ast.Module] = {}
+        self.imported: dict[ast.alias, str] = {}
+        """Each name that those trees import from the project, to the file that has it."""
         self.names: set[str] = set()
         """Every top-level module that is imported, and every program that is called."""
         module = arm.run.partition(":")[0] if arm.run else None
@@ -64,14 +67,18 @@ class Sources:
         content = self.files[name] = file.read_bytes()
         if (tree := parsed(name, content)) is None:
             self._called(content.decode(errors="replace"))
-        for node in ast.walk(tree or ast.Pass()):
+            return
+        self.trees[name] = tree
+        for node in ast.walk(tree):
             if isinstance(node, ast.Import | ast.ImportFrom):
                 level, package = getattr(node, "level", 0), getattr(node, "module", None)
                 bases = file.parents[level - 1 : level] if level else self._bases
                 for alias in node.names:
                     module = ".".join(filter(None, (package, alias.name)))
                     self.names.add("" if level else module.partition(".")[0])
-                    yield from self._module(module, bases)
+                    for found in self._module(module, bases):
+                        self.imported[alias] = found
+                        yield found
 
     def _module(self, name: str, bases: Iterable[Path]) -> list[str]:
         """The files that importing `name` runs, from the first base that has any."""

@@ -14,7 +14,7 @@ import pyarrow as pa
 from ablagate.errors import InputError
 from ablagate.evidence.records import TrialEvidence
 from ablagate.importers.tables import read_table
-from ablagate.study.plan import Results
+from ablagate.study.results import Results
 
 _PROGRESS = ("epoch", "step", "iter", "iteration", "global_step")
 

@@ -21,24 +21,16 @@ from ablagate.judging.data.errors import EvidenceError
 from ablagate.judging.data.frames import Frames, View
 from ablagate.judging.data.reader import Reader
 from ablagate.judging.data.selection import Selector
+from ablagate.judging.findings import ParityResult
 from ablagate.judging.gates import RANK, judge_gate, risk_sharers, unjudged
 from ablagate.judging.parity.items import check_items
-from ablagate.judging.verdict import (
-    GateResult,
-    GateStatus,
-    Outcome,
-    ParityResult,
-    StageResult,
-    Verdict,
-)
+from ablagate.judging.verdict import GateResult, GateStatus, Outcome, StageResult, Verdict
 from ablagate.study.checks import CHECKS, WAIVER_ALIASES
 from ablagate.study.contrast import opposed
 from ablagate.study.plan import Gate, Study, TrialKey
 from ablagate.study.reads import lineage
 from ablagate.study.words import first_few
 
-METHOD = "seeds-by-items/1"
-"""Names the decision rules. A change to any of them needs a new name."""
 MAX_PROBLEMS = 20
 
 Basis = Literal["run", "table"]
@@ -129,7 +121,7 @@ class _Judgement:
             validity=tuple(self.validity.get(c.name) or unjudged(c) for c in study.validity),
             seeds=max((study.arms[name].seeds for g in self.gates for name in g.arms), key=len),
             unmatched=not any(_compares_matched_arms(study, gate) for gate in self.gates),
-            method=METHOD,
+            method=f"seeds-by-items/{study.rules['bounds']}",
         )
         if void:
             return verdict
@@ -194,17 +186,16 @@ class _Judgement:
 
     def _diagnose(self, diagnostic: Gate) -> GateResult:
         if closed := sorted(self.sealed.intersection(diagnostic.arms)):
-            return unjudged(diagnostic, None, f"only skipped stages read {first_few(closed)}")
+            return unjudged(diagnostic, ("sealed", first_few(closed)))
         try:
             result = judge_gate(self.selector, diagnostic)
         except EvidenceError as error:
-            return unjudged(diagnostic, None, str(error))
+            return unjudged(diagnostic, ("unreadable", str(error)))
         gated = stages.arms_of(self.gates)
         later = {*diagnostic.arms} - gated or {*diagnostic.arms}
         rows = [row for row in self._later_mismatches if later.intersection(row.arms)]
         rows += [row for row in check_items(self.selector, [diagnostic]) if row.voids]
-        notes = (f"{row.check} parity is {row.status}: {row.detail}" for row in rows)
-        return replace(result, notes=(*result.notes, *notes))
+        return replace(result, facts=(*result.facts, *(("parity", row) for row in rows)))
 
 
 def _absences(missing: Iterable[TrialKey]) -> Iterator[str]:

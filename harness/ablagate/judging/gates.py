@@ -16,8 +16,8 @@ from ablagate.judging.data import estimates
 from ablagate.judging.data.errors import EvidenceError
 from ablagate.judging.data.reader import Group
 from ablagate.judging.data.selection import Selector
-from ablagate.judging.stats.bounds import Bounds
-from ablagate.judging.verdict import CHECKPOINTS_ONLY, GateResult, GateStatus, GroupResult
+from ablagate.judging.stats.bounds import VERSIONS, Bounds
+from ablagate.judging.verdict import Fact, GateResult, GateStatus, GroupResult
 from ablagate.study.expression import terms
 from ablagate.study.plan import MEASURED, Gate, Study
 
@@ -54,17 +54,16 @@ def risk_sharers(study: Study) -> int:
     return sum(gate.confidence is not None for gate in study.gates) or 1
 
 
-def unjudged(gate: Gate, stage: str | None = None, *notes: str) -> GateResult:
+def unjudged(gate: Gate, *facts: Fact) -> GateResult:
     return GateResult(
         gate.name,
         "skipped",
         str(gate.claim),
         level=float(gate.confidence or DEFAULT_LEVEL),
         decided_by="bounds" if gate.confidence else "estimate",
-        stage=stage,
         at_least=gate.at_least,
         where=dict(gate.where),
-        notes=notes,
+        facts=facts,
     )
 
 
@@ -78,7 +77,9 @@ def judge_gate(selector: Selector, gate: Gate, sharing: int = 1) -> GateResult:
 
 def _judge(claims: Claims, sharing: int) -> GateResult:
     gate, groups = claims.gate, claims.groups()
-    bounds = Bounds(claims.luck, seeds_vary=gate.over is None)
+    bounds = VERSIONS[claims.reader.study.rules["bounds"]](
+        claims.luck, seeds_vary=gate.over is None
+    )
     needed = gate.at_least or len(groups)
     risks = Risks.of(gate, len(groups), sharing, needed)
     judged = [_judge_group(claims, group, bounds, risks) for group in groups]
@@ -89,7 +90,7 @@ def _judge(claims: Claims, sharing: int) -> GateResult:
         covers=tuple(s for s in ("seeds", "items") if any(s in each.covers for each in noises)),
         percent=claims.is_share(groups[0]),
         groups=tuple(each.result for each in judged) if gate.each else (),
-        notes=tuple(dict.fromkeys(_notes(claims, bounds))),
+        facts=tuple(dict.fromkeys(_facts(claims, bounds))),
     )
     if gate.each and not gate.claim.comparisons:
         return result
@@ -112,7 +113,7 @@ def _judge(claims: Claims, sharing: int) -> GateResult:
     if not gate.confidence:
         return result
     result = replace(result, pass_level=1 - risks.passing, miss_level=1 - risks.missing)
-    return replace(result, notes=(*result.notes, *_why_undecided(gate, result, clear)))
+    return replace(result, facts=(*result.facts, *_why_undecided(gate, result, clear)))
 
 
 def _judge_group(claims: Claims, group: Group, bounds: Bounds, risks: Risks) -> _Judged:
@@ -180,35 +181,35 @@ def _band(claims: Claims, group: Group) -> tuple[float, float] | None:
     return low, high
 
 
-def _notes(claims: Claims, bounds: Bounds) -> Iterator[str]:
+def _facts(claims: Claims, bounds: Bounds) -> Iterator[Fact]:
     gate, arms = claims.gate, claims.reader.study.arms
     if gate.over:
-        yield CHECKPOINTS_ONLY
+        yield ("over-items",)
     noises = bounds.noises.values()
     many_seeds = any(noise.seeds > 1 for noise in noises)
     for reading in dict.fromkeys(reading for noise in noises for reading in noise.slope):
         arm, name = arms[reading.view.arm], reading.columns[0].name
         if many_seeds and len(arm.seeds) == 1 and arm.role != "reference":
-            yield f"{arm.name} has one seed, so its own seed variance is unmeasured"
+            yield "arm-with-one-seed", arm.name
         if reading.total and len(reading.by_seed) > 1:
-            yield f"{reading.total} is per seed, averaged over the seeds"
+            yield "per-seed", reading.total
         trial = claims.reader.frames.evidence[reading.view.at(arm.seeds[0])]
         if name in MEASURED and reading.kind != "measured" and trial.observation:
-            yield f"{name} is the trials' own figure, not the harness's measurement"
+            yield "own-figure", name
     for luck in claims.luck.values() if gate.confidence else ():
         if luck.in_items or many_seeds:
-            yield f"the bounds allow for choosing {luck.choice} as the best of {luck.candidates}"
+            yield "selected", str(luck.choice), luck.candidates
     if any(noise.items and noise.items.recurring for noise in noises):
-        yield "an item's results under several labels go together, so it counts once"
+        yield ("recurring-ids",)
 
 
-def _why_undecided(gate: Gate, result: GateResult, clear: GateStatus | None) -> Iterator[str]:
+def _why_undecided(gate: Gate, result: GateResult, clear: GateStatus | None) -> Iterator[Fact]:
     if result.status != "inconclusive":
         return
     if not _has_bounds(result):
-        yield "no bounds: nothing varied, there is a single unit, or a denominator may be zero"
+        yield ("no-bounds",)
     elif "seeds" not in result.covers and not gate.over and "seed" not in gate.each:
-        yield "one seed cannot show how seeds vary"
+        yield ("one-seed",)
     elif clear != "inconclusive":
         level = result.miss_level if clear == "miss" else result.pass_level
-        yield f"a {clear} needs {level:.2%} confidence, since comparisons share the risk"
+        yield "shared-risk", clear, level

@@ -5,17 +5,17 @@ from __future__ import annotations
 from dataclasses import asdict, dataclass, field
 from typing import Any, Literal
 
+from ablagate.judging.findings import ParityResult
 from ablagate.judging.provenance import Provenance
 from ablagate.study.expression import Scalar
 from ablagate.study.plan import Role
 
 Outcome = Literal["advance", "close", "inconclusive", "void"]
 GateStatus = Literal["pass", "miss", "inconclusive", "skipped"]
-ParityStatus = Literal["match", "mismatch", "waived", "unobserved", "absent"]
 
 EXIT_CODES: dict[Outcome, int] = {"advance": 0, "close": 3, "inconclusive": 4, "void": 5}
-CHECKPOINTS_ONLY = "these checkpoints only"
-"""The note on a gate with `over: items`."""
+Fact = tuple[Any, ...]
+"""Something to know about a gate: a kind, which `report.wording` lists, and then its values."""
 
 
 @dataclass(frozen=True)
@@ -62,33 +62,13 @@ class GateResult:
     groups: tuple[GroupResult, ...] = ()
     at_least: int | None = None
     notes: tuple[str, ...] = ()
-    """Labels such as "these checkpoints only", or why a diagnostic has no value."""
+    """`facts` in words, which `report` fills in."""
+    facts: tuple[Fact, ...] = ()
     where: dict[str, tuple[Scalar, ...]] = field(default_factory=dict)
     pass_level: float | None = None
     """With `confidence`, the level that a group's bound needs for a pass. `at_least` raises it."""
     miss_level: float | None = None
     """Likewise for a miss. The study's gates and groups share that risk, which raises it."""
-
-
-@dataclass(frozen=True)
-class ParityResult:
-    """One check on one group of arms."""
-
-    check: str
-    arms: tuple[str, ...]
-    status: ParityStatus
-    detail: str
-    """What was measured, in one line."""
-    reason: str | None = None
-    """The waiver's reason."""
-    waiver: str | None = None
-    """For a mismatch or an unobserved check, the YAML line that would waive it."""
-    coverage: str | None = None
-    """For a sampled check, how much was traced."""
-
-    @property
-    def voids(self) -> bool:
-        return self.status in ("mismatch", "unobserved")
 
 
 @dataclass(frozen=True)

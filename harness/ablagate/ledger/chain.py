@@ -6,21 +6,25 @@ but never ahead: an entry that the head names and the folder lacks was removed.
 
 import os
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+from ablagate.errors import NewerRelease
 from ablagate.ledger.entry import FORK, Entry, damaged, envelope_name, read_entry
-from ablagate.ledger.records import Head, Record
+from ablagate.ledger.records import KINDS, Head, Record
 from ablagate.ledger.signers import TrustedSigners
 
 HEAD = envelope_name(Head.kind)
-ENTRY_FOLDER = re.compile(r"(\d{4,})-(registration|attempt|verdict|reopening|diagnosis)", re.ASCII)
+_ENTRY_FOLDER = re.compile(r"(\d{4,})-([a-z]+)", re.ASCII)
 
 
 @dataclass(frozen=True)
 class Chain:
     mechanism: str
     entries: tuple[Entry[Record], ...] = ()
+    newer: NewerRelease | None = None
+    """Set if this release cannot read the mechanism, which then has no entries here."""
 
     def next_name(self, kind: str) -> str:
         return f"{len(self.entries) + 1:04}-{kind}"
@@ -28,6 +32,24 @@ class Chain:
     @property
     def tip(self) -> str | None:
         return self.entries[-1].digest if self.entries else None
+
+
+def own_chain(chains: Mapping[str, Chain], mechanism: str) -> Chain:
+    """The chain that a command is about. Unlike the others, it must be readable."""
+    chain = chains.get(mechanism, Chain(mechanism))
+    if chain.newer:
+        raise chain.newer
+    return chain
+
+
+def entry_kind(folder: Path) -> str | None:
+    """None for the folder of a mechanism. A kind that is new to us is known by its envelope."""
+    match = _ENTRY_FOLDER.fullmatch(folder.name)
+    if match and match[2] != Head.kind:
+        return (
+            match[2] if match[2] in KINDS or (folder / envelope_name(match[2])).exists() else None
+        )
+    return None
 
 
 def read_chain(folder: Path, mechanism: str, signers: TrustedSigners) -> Chain:
@@ -61,8 +83,8 @@ def _numbered(folder: Path) -> list[tuple[int, str, str]]:
     with os.scandir(folder) as children:
         for child in children:
             is_folder = child.is_dir(follow_symlinks=False)
-            if is_folder and (match := ENTRY_FOLDER.fullmatch(child.name)):
-                found.append((int(match[1]), child.name, match[2]))
+            if is_folder and (kind := entry_kind(Path(child))):
+                found.append((int(child.name.partition("-")[0]), child.name, kind))
             elif not is_folder and child.name != HEAD and not child.name.startswith("."):
                 raise damaged(Path(child.path), "It is no part of the ledger.", "Remove it.")
     return sorted(found)

@@ -16,10 +16,11 @@ from typing import Any, Generic, TypeVar
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from pydantic import ValidationError
 
-from ablagate.errors import Location, VerificationError
+from ablagate.errors import InputError, Location, NewerRelease, VerificationError
 from ablagate.ledger import envelope
 from ablagate.ledger.records import FORMAT, KINDS, Judgement, Record
 from ablagate.ledger.signers import Signer, TrustedSigners
+from ablagate.study import rules
 from ablagate.study.files import shown
 
 STATEMENT_TYPE = "https://in-toto.io/Statement/v1"
@@ -83,6 +84,8 @@ def read_entry(path: Path, signers: TrustedSigners) -> Entry[Record]:
     try:
         verified = envelope.unseal(content, signers)
         record, files = _parsed(verified.payload, path.name.partition(".")[0])
+    except NewerRelease as error:
+        raise NewerRelease(error.what, at=Location(shown(path))) from None
     except VerificationError as error:
         raise damaged(path, error.message, error.fix or RESTORE) from None
     return Entry(path, record, hashlib.sha256(verified.payload).hexdigest(), files, verified.signer)
@@ -126,11 +129,16 @@ def _parsed(payload: bytes, kind: str) -> tuple[Record, dict[str, str]]:
         statement: Any = json.loads(payload)
         version = statement["predicate"]["format"]
         if type(version) is int and version > FORMAT:
-            message = f"It is in format {version}; this release reads up to {FORMAT}."
-            raise VerificationError(message, fix="Upgrade ablagate.")
+            raise NewerRelease(f"format {version}")
         types = (statement["_type"], statement["predicateType"])
         if types != (STATEMENT_TYPE, f"urn:ablagate:{kind}"):
             raise VerificationError(f"It is not a statement of the kind `{kind}`.")
+        if kind not in KINDS:
+            raise NewerRelease(f"the kind of entry `{kind}`")
+        # The rules come first, since one that is unknown may be why the rest is.
+        for name, number in (statement["predicate"].get("plan") or {}).get("rules", {}).items():
+            if not 1 <= number <= rules.latest().get(name, 0):
+                raise NewerRelease(f"the rule `{name}/{number}`")
         record = KINDS[kind].model_validate(statement["predicate"])
         subjects = statement["subject"] if isinstance(record, Judgement) else []
         files = {subject["name"]: subject["digest"]["sha256"] for subject in subjects}
@@ -138,8 +146,12 @@ def _parsed(payload: bytes, kind: str) -> tuple[Record, dict[str, str]]:
     except ValidationError as error:
         first = error.errors()[0]
         where = ".".join(map(str, first["loc"]))
+        if first["type"] in ("extra_forbidden", "unexpected_keyword_argument", "literal_error"):
+            raise NewerRelease(f"what it has at `{where}`") from None
         raise VerificationError(f"Its statement is malformed at {where}: {first['msg']}.") from None
-    except (ValueError, KeyError, TypeError, RecursionError):
+    except InputError as error:
+        raise NewerRelease(f"an expression of its plan ({error.message})") from None
+    except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
         raise VerificationError("It does not hold an ablagate statement.") from None
     if strays:
         raise VerificationError(f"It names {strays[0]!r:.80}, which is not a file of its folder.")

@@ -5,7 +5,7 @@ import subprocess
 from pathlib import Path
 
 from ablagate.errors import InputError, VerificationError
-from ablagate.ledger.chain import ENTRY_FOLDER
+from ablagate.ledger.chain import HEAD
 from ablagate.ledger.entry import damaged
 from ablagate.ledger.signers import TrustedSigners, parse_signers
 
@@ -31,9 +31,11 @@ class PastLedger:
     def check_only_grown(self) -> None:
         """Every file of every entry that the commit holds is still here, unchanged."""
         fix = f"Restore it from {self.ref}. If this branch is behind that, merge or rebase first."
+        envelopes = (name for name in self.blobs if name.endswith(".dsse.json"))
+        entries = {(self.root / name).parent for name in envelopes if Path(name).name != HEAD}
         for name, blob in self.blobs.items():
             path = self.root / name
-            if ENTRY_FOLDER.fullmatch(path.parent.name):
+            if path.parent in entries:
                 if not path.is_file():
                     raise damaged(path, f"It is in the ledger at {self.ref}, and gone here.", fix)
                 content = path.read_bytes()

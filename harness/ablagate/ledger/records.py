@@ -1,8 +1,7 @@
-"""What each kind of ledger entry says: the predicates of format 1.
+"""What each kind of ledger entry says. These are stored for good, so fields are only added."""
 
-These are stored for good. A later format adds to them, and goes on reading these.
-"""
-
+from dataclasses import replace
+from functools import cached_property
 from typing import Any, ClassVar, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
@@ -10,8 +9,11 @@ from pydantic import BaseModel, ConfigDict, Field
 from ablagate.evidence.clock import now
 from ablagate.judging.provenance import Provenance
 from ablagate.judging.verdict import Outcome
+from ablagate.ledger.format1 import read_format_1
+from ablagate.study.loading.document import Document
+from ablagate.study.plan import Study
 
-FORMAT = 1
+FORMAT = 2
 
 
 class Stored(BaseModel):
@@ -26,6 +28,8 @@ class Fingerprint(Stored):
     """Each file, from the project root, to its `code_digest`."""
     digest: str
     """Of all of it, whatever its file names, comments and docstrings."""
+    links: str | None = None
+    """Of which file each imported name comes from. Format 1 has none."""
     sample: list[str]
     """Short digests of statements of the entry files, to know them once renamed and edited."""
 
@@ -33,7 +37,7 @@ class Fingerprint(Stored):
 class Record(Stored):
     kind: ClassVar[str]
 
-    format: Literal[1] = 1
+    format: Literal[1, 2] = 2
     mechanism: str
     previous: str | None = None
     """The SHA-256 of the statement of the entry before."""
@@ -49,11 +53,23 @@ class Head(Record):
     last: str | None
 
 
-class Registration(Record):
+class Planned(Record):
+    study: dict[str, Any]
+    """As it was written."""
+    plan: Study | None = None
+    """As it was resolved. Format 1 has none."""
+    code: Fingerprint
+
+    @cached_property
+    def resolved(self) -> Study:
+        if self.plan is None:
+            return read_format_1(Document(self.study))
+        return replace(self.plan, document=self.study)
+
+
+class Registration(Planned):
     kind = "registration"
 
-    study: dict[str, Any]
-    code: Fingerprint
     because: str | None = None
     """Set for an amendment."""
     starts: bool = False
@@ -85,14 +101,13 @@ class ParityDecision(Stored):
     check: str
     arms: list[str]
     status: str
-    detail: str
+    detail: str = Field(default="", exclude=True)
+    """Format 1 signed its wording too."""
 
 
-class Judgement(Record):
+class Judgement(Planned):
     """A verdict or a diagnosis. `verify` recomputes all from `outcome` on."""
 
-    study: dict[str, Any]
-    code: Fingerprint
     inputs: dict[str, str]
     provenance: Provenance
     regressed: bool

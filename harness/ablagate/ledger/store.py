@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import re
 import shutil
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
@@ -11,10 +12,10 @@ from urllib.parse import quote, unquote
 
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
-from ablagate.errors import Refusal
-from ablagate.ledger.chain import ENTRY_FOLDER, HEAD, Chain, read_chain
+from ablagate.errors import NewerRelease, Refusal
+from ablagate.ledger.chain import HEAD, Chain, entry_kind, read_chain
 from ablagate.ledger.entry import Entry, damaged, envelope_name, read_entry, read_files, sealed
-from ablagate.ledger.records import Head, Judgement, Record
+from ablagate.ledger.records import Head, Record
 from ablagate.ledger.signers import TrustedSigners, fingerprint, read_signers, signer_line
 from ablagate.study.files import shown
 
@@ -50,19 +51,28 @@ class Ledger:
         """Every mechanism. Damage to any raises VerificationError, since it may hide a close."""
         found = dict(self._mechanism_folders())
         signers = self.signers() if found else TrustedSigners("", {})
-        return {name: read_chain(found[name], name, signers) for name in sorted(found)}
+        chains = {}
+        for name in sorted(found):
+            try:
+                chains[name] = read_chain(found[name], name, signers)
+            except NewerRelease as error:
+                chains[name] = Chain(name, newer=error)
+        return chains
 
     def chain(self, mechanism: str) -> Chain:
         folder = self.folder_of(mechanism)
-        if not folder.is_dir() or not _holds_entries(os.listdir(folder)):
+        if not folder.is_dir() or not (
+            (folder / HEAD).exists() or any(map(entry_kind, folder.iterdir()))
+        ):
             return Chain(mechanism)
         return read_chain(folder, mechanism, self.signers())
 
     def _mechanism_folders(self) -> Iterator[tuple[str, Path]]:
         for place, folders, files in os.walk(self.folder):
-            if _holds_entries([*folders, *files]):
+            entries = {name for name in (*folders, *files) if entry_kind(Path(place, name))}
+            if entries or HEAD in (*folders, *files):
                 yield unquote(Path(os.path.relpath(place, self.folder)).as_posix()), Path(place)
-            folders[:] = [f for f in folders if f[0] != "." and not ENTRY_FOLDER.fullmatch(f)]
+            folders[:] = [name for name in folders if name[0] != "." and name not in entries]
             for name in folders:
                 if os.path.islink(os.path.join(place, name)):
                     raise damaged(Path(place, name), "It is a link, not a folder of the ledger.")
@@ -164,20 +174,11 @@ class Writer:
 
 def recorded_identities(root: Path) -> set[str]:
     """The cache entries of every trial that a verdict of this project rests on."""
-    from ablagate.evidence import store
-
-    return {
-        trial.origin.identity
-        for chain in Ledger(root).chains().values()
-        for entry in chain.entries
-        if isinstance(entry.record, Judgement)
-        for trial in store.load(read_files(entry)).values()
-        if trial.origin
-    }
-
-
-def _holds_entries(names: list[str]) -> bool:
-    return any(name == HEAD or ENTRY_FOLDER.fullmatch(name) for name in names)
+    ledger = Ledger(root)
+    ledger.chains()  # Damage could hide some.
+    # As text, so that those of a newer release count too.
+    indexes = (path.read_text(errors="replace") for path in ledger.folder.rglob("trials.jsonl"))
+    return {name for text in indexes for name in re.findall(r'"identity":"([\w-]+)"', text)}
 
 
 def _write(path: Path, content: bytes) -> None:

@@ -8,11 +8,11 @@ from typing import Any
 from ablagate.errors import InputError, VerificationError
 from ablagate.evidence import store
 from ablagate.evidence.records import Evidence
-from ablagate.judging.decide import METHOD, decide
+from ablagate.judging.decide import decide
 from ablagate.judging.verdict import Verdict
 from ablagate.ledger.entry import Entry, damaged, read_files
 from ablagate.ledger.records import GateDecision, Judgement, ParityDecision
-from ablagate.study import from_document
+from ablagate.report.wording import worded
 from ablagate.study.files import shown
 from ablagate.study.plan import Study
 
@@ -36,7 +36,7 @@ def decisions(verdict: Verdict) -> dict[str, Any]:
         for section in ("gates", "validity", "diagnostics")
     }
     parity = [
-        ParityDecision(check=row.check, arms=list(row.arms), status=row.status, detail=row.detail)
+        ParityDecision(check=row.check, arms=list(row.arms), status=row.status)
         for row in verdict.parity
     ]
     outcome = {"outcome": verdict.outcome, "blocked_at": verdict.blocked_at}
@@ -46,18 +46,16 @@ def decisions(verdict: Verdict) -> dict[str, Any]:
 def recompute(entry: Entry[Judgement]) -> VerifiedVerdict:
     """The verdict that `entry`'s evidence gives. Raises VerificationError if it says otherwise."""
     record = entry.record
-    if record.method != METHOD:
-        message = f"It was judged by the method `{record.method}`, which this release lacks."
-        raise damaged(entry.path, message, "Upgrade ablagate.")
     files = read_files(entry)
     try:
-        study = from_document(record.study)
+        study = record.resolved
+        planned = set(study.trials_for(study.every_gate))
         evidence = store.load(files)
-    except InputError as error:
-        raise damaged(entry.path, f"Its study is invalid: {error.message}", None) from None
+    except (InputError, LookupError, RecursionError) as error:
+        raise damaged(entry.path, f"Its study is invalid: {error}", None) from None
     except VerificationError as error:
         raise damaged(entry.folder / str(error.at), error.message, None) from None
-    if not evidence.keys() <= set(study.trials_for(study.every_gate)):
+    if not evidence.keys() <= planned:
         raise damaged(entry.folder / store.INDEX, "It lists a trial that the study lacks.", None)
     verdict = decide(study, evidence)
     stated = {"mechanism": record.mechanism, **_compared(dict(record))}
@@ -69,7 +67,7 @@ def recompute(entry: Entry[Judgement]) -> VerifiedVerdict:
                 f"and the evidence gives {found.get(what)}."
             )
             raise damaged(entry.path, message, "Do not rely on this verdict.")
-    return VerifiedVerdict(study, evidence, as_recorded(verdict, entry))
+    return VerifiedVerdict(study, evidence, as_recorded(worded(verdict), entry))
 
 
 def as_recorded(verdict: Verdict, entry: Entry[Judgement]) -> Verdict:
@@ -88,6 +86,7 @@ def _compared(fields: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _facts(fields: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
+    yield "the method", fields["method"]
     yield "the outcome", fields["outcome"]
     yield "the blocking stage", fields["blocked_at"]
     for section in ("gates", "validity", "diagnostics"):

@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator
 
-from ablagate.judging.verdict import CHECKPOINTS_ONLY, Verdict
+from ablagate.judging.verdict import Verdict
 from ablagate.report.claims import name_of
+from ablagate.report.wording import CHECKPOINTS_ONLY
 from ablagate.report.words import counted, labelled, listed
 from ablagate.study.checks import CHECKS
 

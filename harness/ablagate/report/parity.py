@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from ablagate.judging.verdict import ParityResult
+from ablagate.judging.findings import ParityResult
 from ablagate.report.model import Item, Items, Room, Section
 from ablagate.report.words import counted, grouped, left_out, listed, one_line
 from ablagate.study.checks import CHECKS

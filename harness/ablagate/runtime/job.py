@@ -98,7 +98,9 @@ class Job:
     timeout: float | None = None
     preload: list[str] = field(default_factory=list)
     trace_all: bool = False
-    preflight: bool = False
+    reseed: bool = False
+    preflight: int = 0
+    """For a preflight, how many updates it looks at."""
     conditions: str = ""
     """A digest of its inputs and prerequisites, by which a later run recognises the job."""
 

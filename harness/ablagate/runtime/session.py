@@ -56,7 +56,9 @@ class Session:
         try:
             from ablagate.observe import Observer
 
-            observer = Observer(seed, trace_all=self.job.trace_all, preflight=self.job.preflight)
+            observer = Observer(
+                seed, trace_all=self.job.trace_all, preflight=bool(self.job.preflight)
+            )
             observer.start()
         except ModuleNotFoundError as error:
             self._blind = f"the command's Python lacks {error.name}, which observation needs"

@@ -14,6 +14,9 @@ MEASURED_CHECKS = (
 )
 """The checks that compare one measurement in two trials."""
 CHECKS = ("config", *MEASURED_CHECKS, "items", "frozen")
+VERSIONS = dict.fromkeys(CHECKS, 1)
+"""Today's version of each parity rule. Whatever could change a status needs a new one."""
+
 WAIVER_ALIASES = {
     "architecture": ("parameters", "trained", "init", "modules", "flops", "backward"),
     "all": MEASURED_CHECKS,

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterator, Mapping
-from dataclasses import fields, replace
+from dataclasses import fields, is_dataclass, replace
 from fractions import Fraction
 from typing import Any
 
@@ -37,20 +37,10 @@ def meaning(study: Study) -> Meaning:
     for section, gates in (("validity", study.validity), ("diagnostics", study.diagnostics)):
         for gate in gates:
             found |= _fields((section, gate.name), gate)
-    groups = sorted(
-        (_plain(group.arms), _plain(vars(group)), i) for i, group in enumerate(study.parity)
-    )
-    for number, (arms, _, index) in enumerate(groups):
-        group, path = (
-            study.parity[index],
-            ("parity", str(number + 1)) if groups[1:] else ("parity",),
-        )
-        found[*path, "arms"] = arms
-        found[*path, "trace"] = "all" if group.trace_all else None
-        found |= {
-            (*path, "waive", check): " ".join(why.split()) for check, why in group.waive.items()
-        }
-        found |= {(*path, "tolerance", check): _plain(t) for check, t in group.tolerance.items()}
+    groups = sorted(study.parity, key=lambda group: (_plain(group.arms), _plain(group)))
+    for number, group in enumerate(groups, 1):
+        path = ("parity", str(number)) if groups[1:] else ("parity",)
+        found |= {(*path, key): _plain(value) for key, value in flattened(vars(group)) if value}
     return {path: value for path, value in found.items() if value not in (None, "")}
 
 
@@ -97,12 +87,10 @@ def _is_goalpost(path: tuple[str, ...]) -> bool:
 
 
 def _arm(arm: Arm) -> Iterator[tuple[tuple[str, ...], object]]:
-    for key in ("seeds", "role", "run", "needs", "inputs"):
-        yield (key,), _plain(getattr(arm, key))
+    for key in (field.name for field in fields(arm)):
+        if key not in ("name", "at", "parent", "resources", "config", "sweep"):
+            yield (key,), _plain(getattr(arm, key), ordered=key == "command")
     yield ("from",), arm.parent
-    yield ("command",), _plain(arm.command, ordered=True)
-    yield ("results",), _plain(arm.results and vars(arm.results))
-    yield ("select",), _plain(arm.select and vars(arm.select))
     yield ("resources", "cpus"), str(arm.resources.cpus)
     yield ("resources", "gpus"), _plain(arm.resources.gpus)
     for key, value in flattened(arm.config):
@@ -125,13 +113,15 @@ def _fields(path: tuple[str, ...], item: Gate | Metric) -> Meaning:
 def _plain(value: Any, ordered: bool = False) -> str:
     """`value` as text that ignores the order of keys and, unless `ordered`, of lists."""
     match value:
-        case None:
+        case None | False:
             return ""
         case Fraction():
             return f"{float(value * 100):.15g}%"
         case Mapping():
             pairs = sorted(f"{key}: {text}" for key in value if (text := _plain(value[key])))
             return f"{{{', '.join(pairs)}}}" if pairs else ""
+        case _ if is_dataclass(value):
+            return _plain(vars(value))
         case tuple() | list():
             parts = [json.dumps(each, ensure_ascii=False) for each in value]
             parts = parts if ordered else sorted(parts, key=lambda part: (len(part), part))

@@ -1,4 +1,8 @@
-"""A validated study. Everything here is immutable, and every name in it resolves."""
+"""A resolved study. Everything here is immutable, and every name in it resolves.
+
+Plans are signed field by field. So a field keeps its name, and its default here means "as before
+the field existed". The defaults that users get are filled in by `loading`.
+"""
 
 from __future__ import annotations
 
@@ -8,11 +12,12 @@ from dataclasses import dataclass, field
 from fractions import Fraction
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import Annotated, Any, Literal, NamedTuple
 
 from ablagate.errors import Location
-from ablagate.study.checks import WAIVER_ALIASES
 from ablagate.study.expression import Claim, Expression, Point, Scalar, arm_at, terms
+from ablagate.study.parity import ParityGroup
+from ablagate.study.results import Results
 
 Role = Literal["treatment", "control", "reference", "step"]
 Where = Mapping[str, tuple[Scalar, ...]]
@@ -20,6 +25,28 @@ Where = Mapping[str, tuple[Scalar, ...]]
 
 MEASURED = ("parameters", "updates", "calls", "flops", "seconds")
 """Metrics that the harness adds to every arm that it ran."""
+
+
+UNSIGNED = {"exclude": True}
+"""The metadata of a field that a signed plan leaves out."""
+
+
+@dataclass(frozen=True)
+class _AsText:
+    """Has pydantic store a syntax tree as its text."""
+
+    parser: str
+
+    def __get_pydantic_core_schema__(self, *_: object) -> Any:
+        from pydantic_core import core_schema
+
+        from ablagate.study import parser
+
+        return core_schema.no_info_after_validator_function(
+            getattr(parser, self.parser),
+            core_schema.str_schema(),
+            serialization=core_schema.to_string_ser_schema(),
+        )
 
 
 class TrialKey(NamedTuple):
@@ -40,7 +67,7 @@ class Metric:
     name: str
     mean: str | None = None
     ratio: tuple[str, str] | None = None
-    expression: Expression | None = None
+    expression: Annotated[Expression, _AsText("parse_metric")] | None = None
     macro: tuple[str, ...] = ()
     where: Where = field(default_factory=dict)
     cluster: str | None = None
@@ -53,13 +80,13 @@ class Gate:
     """A gate, a validity check or a diagnostic. Only a diagnostic may lack a comparison."""
 
     name: str
-    claim: Claim
+    claim: Annotated[Claim, _AsText("parse_claim")]
     each: tuple[str, ...] = ()
     at_least: int | None = None
     where: Where = field(default_factory=dict)
     confidence: Fraction | None = None
     over: Literal["items"] | None = None
-    at: Location | None = field(default=None, compare=False)
+    at: Location | None = field(default=None, compare=False, metadata=UNSIGNED)
 
     @cached_property
     def arms(self) -> tuple[str, ...]:
@@ -82,15 +109,6 @@ class Select:
     metric: str
     where: Where = field(default_factory=dict)
     by: tuple[str, ...] = ()
-
-
-@dataclass(frozen=True)
-class Results:
-    """Where a command leaves its results: `file` (a template, maybe with `row`) or `stdout`."""
-
-    file: str | None = None
-    row: Literal["last"] | None = None
-    stdout: str | None = None
 
 
 @dataclass(frozen=True)
@@ -123,7 +141,9 @@ class Arm:
     inputs: tuple[str, ...] = ()
     """Paths from the project root."""
     resources: Resources = Resources()
-    at: Location | None = field(default=None, compare=False)
+    reseed: bool = False
+    """Whether the trial's seed is mixed into any seed that the script sets."""
+    at: Location | None = field(default=None, compare=False, metadata=UNSIGNED)
 
     @cached_property
     def points(self) -> tuple[Point, ...]:
@@ -151,23 +171,6 @@ class Arm:
 
 
 @dataclass(frozen=True)
-class ParityGroup:
-    """Arms that must match, seed by seed. It may hold fewer than two, for its waivers' sake."""
-
-    arms: tuple[str, ...]
-    tolerance: Mapping[str, Fraction] = field(default_factory=dict)
-    """Check to the relative difference allowed."""
-    waive: Mapping[str, str] = field(default_factory=dict)
-    """As written: a check, an alias or `duration`, to its reason."""
-    trace_all: bool = False
-
-    def waiver(self, check: str) -> str | None:
-        """The reason for which `check` is waived, by name or through an alias."""
-        aliases = (alias for alias, checks in WAIVER_ALIASES.items() if check in checks)
-        return next((self.waive[name] for name in (check, *aliases) if name in self.waive), None)
-
-
-@dataclass(frozen=True)
 class Succession:
     mechanism: str
     because: str
@@ -190,10 +193,12 @@ class Study:
     scope: Mapping[str, Any]
     """The config keys that close value by value, with this study's values."""
     succeeds: Succession | None
-    document: Mapping[str, Any]
-    """The study as JSON, includes merged. `study.from_document` makes the same plan from it."""
-    path: Path | None = None
-    root: Path | None = None
+    rules: Mapping[str, int]
+    """The bounds and each parity check that apply, with their versions; see `rules`."""
+    document: Mapping[str, Any] = field(default_factory=dict, metadata=UNSIGNED)
+    """The study as it was written, as JSON, includes merged."""
+    path: Path | None = field(default=None, metadata=UNSIGNED)
+    root: Path | None = field(default=None, metadata=UNSIGNED)
     """The project root. Like `path`, None for a study read out of a verdict."""
 
     @cached_property

@@ -1,5 +1,6 @@
 """`check`: for CI, the ledger verifies and holds the expected verdict for each study."""
 
+import os
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -7,7 +8,7 @@ from ablagate.closure.history import History
 from ablagate.closure.rules import bullets
 from ablagate.errors import InputError, Refusal, VerificationError
 from ablagate.judging.verdict import EXIT_CODES
-from ablagate.ledger.chain import Chain
+from ablagate.ledger.chain import Chain, own_chain
 from ablagate.ledger.entry import Entry, damaged, read_files
 from ablagate.ledger.git import PastLedger
 from ablagate.ledger.records import Judgement
@@ -15,7 +16,8 @@ from ablagate.ledger.signers import read_signers
 from ablagate.ledger.store import Ledger
 from ablagate.ledger.verdicts import recompute
 from ablagate.report.commands.checks import CheckResult
-from ablagate.study import PathLike, from_document
+from ablagate.study import PathLike
+from ablagate.study.files import shown
 from ablagate.study.meaning import changes, deciding, meaning
 from ablagate.workflows.project import Project
 
@@ -50,10 +52,10 @@ class Checker:
     def check(self, study: PathLike, expect: str) -> CheckResult:
         if expect not in EXIT_CODES:
             raise InputError(f"`{expect}` is not an outcome.", fix=f"Use {', '.join(EXIT_CODES)}.")
-        project, verdict = Project.of(study), None
+        name, verdict = shown(Path(os.path.realpath(study))), None
         try:
-            mechanism = project.study.mechanism
-            chain = self._verified(project.root).get(mechanism, Chain(mechanism))
+            project = Project.of(study, self._chain)
+            chain = self._chain(project.root, project.study.mechanism)
             history = History.bearing_on(chain, project.study)
             entry = _verdict_of(project, history)
             verdict = recompute(entry).verdict
@@ -63,10 +65,10 @@ class Checker:
             if expect == "advance":
                 self._check_advance(project, history, entry.record)
         except (Refusal, VerificationError) as error:
-            return CheckResult(project.shown, expect, False, str(error), verdict)
-        return CheckResult(project.shown, expect, True, f"The verdict is {expect}.", verdict)
+            return CheckResult(name, expect, False, str(error), verdict)
+        return CheckResult(name, expect, True, f"The verdict is {expect}.", verdict)
 
-    def _verified(self, root: Path) -> Mapping[str, Chain]:
+    def _chain(self, root: Path, mechanism: str) -> Chain:
         if root not in self.ledgers:
             past = None if self.since is None else PastLedger(root, self.since)
             if past:
@@ -76,7 +78,7 @@ class Checker:
                 for entry in chain.entries:
                     read_files(entry)
             self.ledgers[root] = chains
-        return self.ledgers[root]
+        return own_chain(self.ledgers[root], mechanism)
 
     def _check_advance(self, project: Project, history: History, record: Judgement) -> None:
         if stale := project.stale(record):
@@ -99,7 +101,7 @@ class Checker:
 def _verdict_of(project: Project, history: History) -> Entry[Judgement]:
     """The standing verdict, if it is of this very study and of the one that was registered."""
     entry = project.standing(history)
-    decided = from_document(entry.record.study)
+    decided = entry.record.resolved
     if not history.standing_for(project.study):
         changed = bullets(changes(decided, project.study))
         raise Refusal(
@@ -107,7 +109,7 @@ def _verdict_of(project: Project, history: History) -> Entry[Judgement]:
             fix="Undo the change, or run it. New diagnostics need `ablagate diagnose`.",
         )
     verdict, before = history.verdicts[-1], history.before_verdict
-    registered = from_document(before.registration.study) if before.attempts else None
+    registered = before.registration.resolved if before.attempts else None
     if registered is None or meaning(deciding(registered)) != meaning(deciding(decided)):
         raise damaged(entry.path, "Its study is not the one registered before it.", None)
     if before.closing or entry.record.outcome != verdict.record.outcome:

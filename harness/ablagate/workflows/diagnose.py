@@ -37,6 +37,7 @@ def diagnose(
         if recorded.verdict.outcome == "void":
             raise Refusal("A void run shows no results.", fix="Mend it, and run it again.")
         _check_only_adds_diagnostics(recorded.study, plan)
+        plan = replace(plan, rules=recorded.study.rules)
         with Runner(plan, jobs=jobs, on=on, notify=notify) as runner:
             _restore_checkpoints(plan, runner, recorded.evidence)
             evidence = gather(plan, runner, recorded.evidence)

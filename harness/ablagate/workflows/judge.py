@@ -8,6 +8,7 @@ from ablagate.importers.tables import as_table, read_table
 from ablagate.importers.trials import Results, as_results, columns_read
 from ablagate.judging.decide import decide
 from ablagate.judging.verdict import Verdict
+from ablagate.report.wording import worded
 from ablagate.study import PathLike, load
 from ablagate.study.plan import Study
 
@@ -17,7 +18,7 @@ def judge(study: PathLike, table: object) -> Verdict:
     results = read_results(load(study), table)
     _require_seeds(results)
     verdict = decide(results.study, results.evidence, source="table")
-    return replace(verdict, notes=results.notes)
+    return replace(worded(verdict), notes=results.notes)
 
 
 def read_results(study: Study, table: object) -> Results:

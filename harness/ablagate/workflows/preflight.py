@@ -5,9 +5,10 @@ from collections.abc import Callable
 from ablagate.execute.runner import Event, Runner
 from ablagate.judging.parity import compare_early
 from ablagate.judging.verdict import GateResult, Verdict
-from ablagate.study import PathLike, load
+from ablagate.study import PathLike
 from ablagate.study.lint import check_runnable
 from ablagate.study.plan import Study
+from ablagate.workflows.project import Project
 
 Notify = Callable[[Event], None]
 
@@ -20,7 +21,7 @@ def preflight(
     study: PathLike, *, jobs: int | None = None, on: str = "local", notify: Notify = quiet
 ) -> Verdict:
     """`void` with the parity rows if the arms already differ. No gate is judged."""
-    plan = load(study)
+    plan = Project.of(study).study
     check_runnable(plan)
     with Runner(plan, jobs=jobs, on=on, notify=notify) as runner:
         return early_parity(plan, runner)

@@ -1,18 +1,25 @@
 """What several commands need of a project: its root, its ledger, and a study's place in it."""
 
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from pathlib import Path
 
 from ablagate.closure.fingerprint import Code, changed_files, read_code
 from ablagate.closure.history import History
 from ablagate.errors import InputError, Refusal
+from ablagate.ledger.chain import Chain
 from ablagate.ledger.entry import Entry
-from ablagate.ledger.records import Judgement
+from ablagate.ledger.format1 import read_format_1
+from ablagate.ledger.records import Judgement, Registration
 from ablagate.ledger.store import Ledger
 from ablagate.runtime.command import SCRIPTS
-from ablagate.study import PathLike, load
+from ablagate.study import PathLike, load, rules
 from ablagate.study.files import project_root, shown
+from ablagate.study.loading.build import is_mechanism_name
+from ablagate.study.loading.document import Document
+from ablagate.study.meaning import deciding, meaning
 from ablagate.study.plan import Study
 
 
@@ -26,8 +33,9 @@ class Project:
     """The study's path, for messages."""
 
     @classmethod
-    def of(cls, path: PathLike) -> "Project":
-        study = load(path)
+    def of(cls, path: PathLike, chain: Callable[[Path, str], Chain] | None = None) -> "Project":
+        """`chain` reads a mechanism from the ledger at a root."""
+        study = load(path, partial(_as_registered, chain or (lambda r, m: Ledger(r).chain(m))))
         assert study.root and study.path
         return cls(study, study.root, shown(study.path))
 
@@ -67,6 +75,22 @@ class Project:
             today = input_digests(self.root, list(present))
             changed += [name for name in present if today.get(name) != present[name]]
         return changed
+
+
+def _as_registered(
+    read: Callable[[Path, str], Chain], document: Document, root: Path
+) -> Study | None:
+    """A file that still says what format 1 registered keeps that release's defaults."""
+    name = str(document.data.get("mechanism") or document.data.get("study"))
+    chain = read(root, name) if is_mechanism_name(name) else Chain(name)
+    if any(entry.record.format == 1 for entry in chain.entries):
+        with suppress(InputError):
+            then = read_format_1(document)
+            for entry in History.bearing_on(chain, then).of(Registration)[-1:]:
+                same = meaning(deciding(entry.record.resolved)) == meaning(deciding(then))
+                if same and entry.record.format == 1:
+                    return replace(then, rules=rules.latest())
+    return None
 
 
 def current_root() -> Path:

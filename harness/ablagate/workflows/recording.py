@@ -14,6 +14,7 @@ from ablagate.ledger.records import Judgement
 from ablagate.ledger.store import Writer
 from ablagate.ledger.verdicts import REPORT, as_recorded, decisions
 from ablagate.report import render
+from ablagate.report.wording import worded
 from ablagate.study.plan import Study, TrialKey
 
 
@@ -44,7 +45,7 @@ def judged(study: Study, evidence: Evidence) -> tuple[Verdict, dict[str, bytes]]
     """The verdict of the evidence as it will be stored, which is what `verify` will see."""
     order = study.trials_for(study.every_gate)
     files = store.dump({key: evidence[key] for key in order if key in evidence})
-    return decide(study, store.load(files)), files
+    return worded(decide(study, store.load(files))), files
 
 
 def sign(
@@ -60,6 +61,7 @@ def sign(
         mechanism=study.mechanism,
         scope=dict(study.scope),
         study=dict(study.document),
+        plan=study,
         provenance=provenance,
         regressed=verdict.regressed,
         **decisions(verdict),

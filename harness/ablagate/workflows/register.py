@@ -42,6 +42,7 @@ def registration(
         mechanism=standing.study.mechanism,
         scope=dict(standing.study.scope),
         study=dict(standing.study.document),
+        plan=standing.study,
         code=standing.code.fingerprint,
         because=because,
         starts=starts,

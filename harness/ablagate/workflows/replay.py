@@ -1,5 +1,7 @@
 """`replay`: run a decided study afresh, record nothing, and compare."""
 
+from dataclasses import replace
+
 from ablagate.closure.rules import bullets
 from ablagate.errors import Refusal
 from ablagate.execute.runner import Runner
@@ -27,6 +29,7 @@ def replay(
         raise Refusal(
             message, fix="Undo the change, or check out the commit that holds the verdict."
         )
+    plan = replace(recorded.study, path=plan.path, root=plan.root)
     with Runner(plan, jobs=jobs, on=on, notify=notify, fresh=True) as runner:
         evidence = gather(plan, runner)
     verdict, _ = judged(plan, evidence)

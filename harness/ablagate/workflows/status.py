@@ -11,6 +11,7 @@ from ablagate.study.files import shown
 
 def status(root: Path) -> list[MechanismStatus]:
     """One row for each mechanism and value of its scope. It checks signatures, not evidence."""
+    chains = Ledger(root).chains().values()
     return [
         MechanismStatus(
             mechanism=history.mechanism,
@@ -22,6 +23,10 @@ def status(root: Path) -> list[MechanismStatus]:
             time=history.entries[-1].record.time,
             path=shown(history.verdicts[-1].folder) if history.verdicts else None,
         )
-        for chain in Ledger(root).chains().values()
+        for chain in chains
         for history in History.by_scope(chain)
+    ] + [
+        MechanismStatus(chain.mechanism, {}, "newer release", chain.mechanism, 0, False, "", None)
+        for chain in chains
+        if chain.newer
     ]

@@ -1,21 +1,20 @@
 """`ablagate trial`: one trial in the foreground, for a debugger."""
 
 import os
-from pathlib import Path
 
 from ablagate.errors import InputError, TrialCrashed
 from ablagate.execute.crashes import Unusable
 from ablagate.execute.foreground import run_in_foreground
-from ablagate.study import load
 from ablagate.study.expression import arm_at
 from ablagate.study.loading.document import choices
 from ablagate.study.parser import parse_arm
 from ablagate.study.plan import Study, TrialKey
+from ablagate.workflows.project import Project
 
 
 def trial(study: str | os.PathLike[str], arm: str, seed: int | None = None) -> int:
     """Run `arm`, such as `static(depth=10)`, at `seed` or its first. Returns the exit code, 0."""
-    plan = load(Path(study))
+    plan = Project.of(study).study
     try:
         run_in_foreground(plan, _key(plan, arm, seed))
     except Unusable as error:

@@ -10,13 +10,14 @@ from collections import defaultdict
 from dataclasses import replace
 
 from ablagate.evidence.records import Evidence
+from ablagate.judging.findings import ParityResult
 from ablagate.judging.parity import config, groups
 from ablagate.judging.parity.findings import Finding
 from ablagate.judging.parity.frozen import frozen
 from ablagate.judging.parity.waivers import waiver_line
-from ablagate.judging.verdict import ParityResult
 from ablagate.study.checks import CHECKS
-from ablagate.study.plan import ParityGroup, Study, TrialKey
+from ablagate.study.parity import ParityGroup
+from ablagate.study.plan import Study, TrialKey
 from ablagate.study.reads import lineage
 
 __all__ = ["compare", "compare_early"]

@@ -14,7 +14,8 @@ from ablagate.judging.parity.findings import Finding, counted
 from ablagate.judging.parity.pair import Pair
 from ablagate.study.checks import MEASURED_CHECKS
 from ablagate.study.expression import arm_at
-from ablagate.study.plan import ParityGroup, TrialKey
+from ablagate.study.parity import ParityGroup
+from ablagate.study.plan import TrialKey
 
 _CHECKS: dict[str, Callable[[Pair], Finding]] = {
     "parameters": weights.parameters,

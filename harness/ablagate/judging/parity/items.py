@@ -12,7 +12,7 @@ from ablagate.judging.data.errors import EvidenceError
 from ablagate.judging.data.layouts import Layout
 from ablagate.judging.data.readings import Scope, blocks_in
 from ablagate.judging.data.selection import Selector
-from ablagate.judging.verdict import ParityResult
+from ablagate.judging.findings import ParityResult
 from ablagate.study.contrast import opposed
 from ablagate.study.expression import Term
 from ablagate.study.plan import Gate, Study

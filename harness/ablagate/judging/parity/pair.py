@@ -9,7 +9,7 @@ from fractions import Fraction
 from ablagate.evidence.observation import Process
 from ablagate.evidence.series import Divergence, Series, comparable
 from ablagate.judging.parity.findings import Finding, counted, noted_difference, place
-from ablagate.study.plan import ParityGroup
+from ablagate.study.parity import ParityGroup
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,8 @@ import re
 from collections.abc import Mapping
 
 from ablagate.study.checks import CHECKS, WAIVER_ALIASES
-from ablagate.study.plan import ParityGroup, Study
+from ablagate.study.parity import ParityGroup
+from ablagate.study.plan import Study
 
 _DIFFERS = "intended difference"
 _UNSEEN = "accepted unmeasured"

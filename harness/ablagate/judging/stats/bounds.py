@@ -18,7 +18,15 @@ from ablagate.judging.data.exact import SINGLE_ROUNDING
 from ablagate.judging.data.readings import Reading
 from ablagate.judging.data.selection import Luck
 from ablagate.judging.stats.quantiles import quantile, sign_rank
-from ablagate.judging.stats.spread import ItemSpread, item_spread, seed_deviations, seeds_of
+from ablagate.judging.stats.spread import (
+    ItemSpread,
+    OneUnit,
+    ids_recur,
+    item_spread,
+    results_go_together,
+    seed_deviations,
+    seeds_of,
+)
 
 Variation = Literal["seeds", "items"]
 
@@ -56,12 +64,18 @@ class Noise:
     luck: Mapping[Reading, Luck]
 
     @staticmethod
-    def of(slope: Slope, luck: Mapping[Reading, Luck], *, seeds_vary: bool) -> Noise:
+    def of(
+        slope: Slope,
+        luck: Mapping[Reading, Luck],
+        *,
+        seeds_vary: bool,
+        one_unit: OneUnit = ids_recur,
+    ) -> Noise:
         scale = max(abs(c) * max(map(abs, reading.span)) for reading, c in slope.items()) or 1.0
         slope = {reading: c / scale for reading, c in slope.items()}
         seeds = seeds_of(list(slope))
         deviations = seed_deviations(slope, seeds) if seeds_vary else seed_deviations({}, [0])
-        return Noise(slope, scale, deviations, item_spread(slope, seeds), luck)
+        return Noise(slope, scale, deviations, item_spread(slope, seeds, one_unit), luck)
 
     @property
     def seeds(self) -> int:
@@ -202,6 +216,8 @@ def _median_margin(reading: Reading, upward: bool, risk: float) -> float:
 class Bounds:
     """The bounds of quantities that one claim holds. None stands for no bound."""
 
+    one_unit = staticmethod(ids_recur)
+
     def __init__(self, luck: Mapping[Reading, Luck], *, seeds_vary: bool):
         self._luck, self._seeds_vary = luck, seeds_vary
         self.noises: dict[frozenset[tuple[Reading, float]], Noise] = {}
@@ -225,7 +241,9 @@ class Bounds:
     def _noise(self, slope: Slope) -> Noise:
         key = frozenset(slope.items())
         if key not in self.noises:
-            self.noises[key] = Noise.of(slope, self._luck, seeds_vary=self._seeds_vary)
+            self.noises[key] = Noise.of(
+                slope, self._luck, seeds_vary=self._seeds_vary, one_unit=self.one_unit
+            )
         return self.noises[key]
 
     def _margin(self, slope: Slope, side: int, risk: float) -> float:
@@ -252,6 +270,13 @@ class Bounds:
         moved = combined((quotient.slope, 1), (quotient.divisor, -side * margin))
         tilt = (self._margin(moved, side, risk) / margin) ** 2 - 1 - doubt**2
         return margin * (tilt + math.sqrt(tilt**2 + 4 * (1 - doubt**2))) / (2 * (1 - doubt**2))
+
+
+class _FirstBounds(Bounds):
+    one_unit = staticmethod(results_go_together)
+
+
+VERSIONS: dict[int, type[Bounds]] = {1: _FirstBounds, 2: Bounds}
 
 
 def branch_risk(quantity: Extreme, side: int, risk: float) -> float:

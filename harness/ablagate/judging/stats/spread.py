@@ -9,7 +9,7 @@ Only elementwise operations and plain sums are used, never BLAS, whose rounding 
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from fractions import Fraction
 
@@ -21,8 +21,8 @@ from ablagate.judging.data.estimates import Slope
 from ablagate.judging.data.exact import cell_sums
 from ablagate.judging.data.readings import Part, Reading
 
-RECURRENCE_EVIDENCE = 3.0
-"""Standard errors by which an id's results under several labels must go together to be one unit."""
+OneUnit = Callable[[Array, Array], bool]
+"""Given each row's id and influence, whether the rows of one id make one unit."""
 
 
 @dataclass(frozen=True)
@@ -78,7 +78,7 @@ def seed_deviations(slope: Slope, seeds: Sequence[int]) -> Array:
     return np.asarray(deviations - deviations.mean())
 
 
-def item_spread(slope: Slope, seeds: Sequence[int]) -> ItemSpread | None:
+def item_spread(slope: Slope, seeds: Sequence[int], one_unit: OneUnit) -> ItemSpread | None:
     """None if nothing in `slope` rests on a sample of items."""
     sampled = {reading: weight for reading, weight in slope.items() if reading.sampled}
     if not sampled:
@@ -92,15 +92,20 @@ def item_spread(slope: Slope, seeds: Sequence[int]) -> ItemSpread | None:
     names = (*(name for name in shared if name not in across and name != "item"), "item")
     spread, keys, influence = _spread(sampled, seeds, names)
     radix = layouts[0].labels["item"].radix
-    if names[1:] and _go_together((keys % radix).astype(np.intp), influence):
+    if names[1:] and one_unit((keys % radix).astype(np.intp), influence):
         return replace(_spread(sampled, seeds, ("item",))[0], recurring=True)
     return spread
 
 
-def _go_together(ids: Array, influence: Array) -> bool:
-    """Whether units with one id are one question asked again, not numbering that starts afresh."""
+def ids_recur(ids: Array, influence: Array) -> bool:
+    """Counting an id once is sound whether it is one question asked again or numbering afresh."""
+    return bool(np.bincount(ids).max() > 1)
+
+
+def results_go_together(ids: Array, influence: Array) -> bool:
+    """Version 1 counted an id once only if its results went together by three standard errors."""
     cross = np.bincount(ids, influence) ** 2 - np.bincount(ids, influence * influence)
-    return bool(cross.sum() > RECURRENCE_EVIDENCE * np.sqrt((cross * cross).sum()))
+    return bool(cross.sum() > 3 * np.sqrt((cross * cross).sum()))
 
 
 def _spread(

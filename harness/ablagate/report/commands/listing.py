@@ -60,7 +60,7 @@ def print_replay(replay: Replay, console: Console) -> None:
 def _status(row: MechanismStatus) -> Item:
     facts = (
         f"study {row.study}" if row.study != row.mechanism else "",
-        counted(row.attempts, "attempt"),
+        counted(row.attempts, "attempt") if row.time else "upgrade ablagate to read it",
         "amended" if row.amended else "",
         row.time[:10],
     )

@@ -9,7 +9,8 @@ from typing import Any
 
 from ablagate.study.loading import schema
 from ablagate.study.loading.document import Document, KeyPath, choices
-from ablagate.study.plan import Arm, Results, Select, Where
+from ablagate.study.loading.results import build_results
+from ablagate.study.plan import Arm, Select, Where
 
 MAX_TRIALS = 100_000
 MAX_ARMS = 500
@@ -123,12 +124,13 @@ def _overlaid(document: Document, path: KeyPath, base: Arm, spec: schema.Shared)
         if path and base.run:
             fix = "A `run` function reports through t.record and t.log. Remove `results`."
             raise document.error((*path, "results"), "`results` goes with `command`.", fix)
-        base = replace(base, results=_results(document, (*path, "results"), spec.results))
+        base = replace(base, results=build_results(document, (*path, "results"), spec.results))
     resources = vars(spec.resources) if spec.resources else {}
     return replace(
         base,
         results=None if path and base.run else base.results,
         seeds=tuple(sorted(spec.seeds or base.seeds)),
+        reseed=base.reseed if spec.reseed is None else spec.reseed,
         config=_merged(base.config, spec.config),
         inputs=tuple(sorted({*base.inputs, *spec.inputs})),
         resources=replace(base.resources, **{k: v for k, v in resources.items() if v is not None}),
@@ -141,22 +143,6 @@ def _merged(base: Mapping[str, Any], over: Mapping[str, Any]) -> dict[str, Any]:
         nested = isinstance(value, dict) and isinstance(base.get(key), dict)
         merged[key] = _merged(base[key], value) if nested else value
     return merged
-
-
-def _results(document: Document, path: KeyPath, spec: schema.ResultsSpec) -> Results:
-    if (spec.file is None) == (spec.stdout is None) or (spec.row and spec.stdout):
-        fix = "Write a file's name, {file: NAME, row: last} or {stdout: PATTERN}."
-        raise document.error(path, "`results` must name either a file or standard output.", fix)
-    if spec.stdout:
-        fix = r"Name each value in a group: 'acc=(?P<accuracy>\S+)'."
-        try:
-            groups = re.compile(spec.stdout).groupindex
-        except (re.error, RecursionError, OverflowError) as error:
-            message = f"`stdout` is not a regular expression: {error}."
-            raise document.error((*path, "stdout"), message, fix) from None
-        if not groups:
-            raise document.error((*path, "stdout"), "`stdout` names no value.", fix)
-    return Results(spec.file, spec.row, spec.stdout)
 
 
 def _select(document: Document, path: KeyPath, arm: schema.ArmSpec) -> Select | None:

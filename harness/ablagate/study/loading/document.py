@@ -1,17 +1,18 @@
 """A study's document, validated against the schema, and errors that point into it."""
 
 import difflib
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar, get_args, get_origin
 
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
 from ablagate.errors import InputError, Location
-from ablagate.study.loading import schema
+from ablagate.study.loading.values import Spec
 from ablagate.study.loading.yamlfile import locate
 
+S = TypeVar("S", bound=Spec)
 KeyPath = tuple[str | int, ...]
 
 _EXPECTED = {
@@ -38,20 +39,20 @@ class Document:
     def error(self, path: KeyPath, message: str, fix: str | None = None) -> InputError:
         return InputError(message, at=self.at(*path), fix=fix)
 
-    def validated(self) -> schema.StudySpec:
+    def validated(self, spec: type[S]) -> S:
         try:
-            return schema.StudySpec.model_validate(self.data)
+            return spec.model_validate(self.data)
         except ValidationError as error:
             # A misspelt key also leaves one missing; the misspelling is the cause.
             first = min(error.errors(), key=lambda each: each["type"] != "extra_forbidden")
-            raise self._explained(first) from None
+            raise self._explained(spec, first) from None
 
-    def _explained(self, error: ErrorDetails) -> InputError:
+    def _explained(self, spec: type[Spec], error: ErrorDetails) -> InputError:
         path, kind = error["loc"], error["type"]
         names = [step for step in path if isinstance(step, str)]
         key, within = ".".join(names), f" in `{'.'.join(names[:-1])}`" if names[1:] else ""
         if kind == "extra_forbidden":
-            fix = choices(names[-1], _spec_at(names[:-1]).keys(), "keys")
+            fix = choices(names[-1], _keys_at(spec, path[:-1]), "keys")
             return self.error(path, f"Unknown key `{names[-1]}`{within}.", fix)
         if kind == "missing":
             return self.error(path, f"`{names[-1]}` is missing{within}.", f"Add `{names[-1]}:`.")
@@ -74,23 +75,14 @@ def choices(word: str, known: Iterable[str], what: str) -> str:
     return f"The {what} are: {', '.join(list(by_lower.values())[:40]) or 'none'}."
 
 
-def _spec_at(names: list[str]) -> type[schema.Spec]:
-    match names:
-        case []:
-            return schema.StudySpec
-        case ["arms" | "steps", _]:
-            return schema.ArmSpec
-        case ["metrics", _]:
-            return schema.MetricSpec
-        case ["diagnostics", _]:
-            return schema.DiagnosticSpec
-        case ["gates" | "validity" | "stages", *_]:
-            return schema.GateSpec
-    blocks: dict[str, type[schema.Spec]] = {
-        "parity": schema.ParitySpec,
-        "succeeds": schema.SucceedsSpec,
-        "select": schema.SelectSpec,
-        "results": schema.ResultsSpec,
-        "resources": schema.ResourcesSpec,
-    }
-    return blocks[names[-1]]
+def _keys_at(kind: Any, path: KeyPath) -> Iterator[str]:
+    """The keys that the mapping at `path` may have, within a value of the type `kind`."""
+    if isinstance(kind, type) and issubclass(kind, Spec):
+        for key, field in zip(kind.keys(), kind.model_fields.values(), strict=True):
+            if not path:
+                yield key
+            elif key == path[0]:
+                yield from _keys_at(field.annotation, path[1:])
+    else:
+        for inner in get_args(kind):
+            yield from _keys_at(inner, path[1:] if get_origin(kind) in (dict, list) else path)

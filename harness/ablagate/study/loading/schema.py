@@ -1,124 +1,27 @@
-"""The keys of a study file. Each short form is turned into its long form before validation."""
+"""The keys of a study file."""
 
-import re
-import shlex
-from collections.abc import Callable
-from fractions import Fraction
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, Literal
 
 from pydantic import (
-    AfterValidator,
-    BaseModel,
     BeforeValidator,
-    ConfigDict,
     Field,
     JsonValue,
-    PlainValidator,
-    model_validator,
 )
 
-from ablagate.study.expression import Scalar
-
-T = TypeVar("T")
-Text = Annotated[str, Field(min_length=1, pattern=r"\S")]
-
-
-def _scalar(value: Any) -> Scalar:
-    if value is None or isinstance(value, str | int | float):
-        return value
-    raise ValueError("expected one number, text or boolean")
-
-
-def _distinct(values: list[T]) -> list[T]:
-    if len(set(values)) < len(values):
-        raise ValueError("a value is repeated")
-    return values
-
-
-def _listed(value: Any) -> Any:
-    return value if isinstance(value, list) else [value]
-
-
-def _short_for(key: str) -> Callable[[Any], Any]:
-    return lambda value: value if isinstance(value, dict) else {key: value}
-
-
-def _share(value: Any) -> Fraction:
-    match = re.fullmatch(r"(\d{1,20}(?:\.\d{1,20})?(?:e-\d\d)?)\s*(%?)", str(value))
-    share = Fraction(match[1]) / (100 if match[2] else 1) if match else None
-    if share is None or (share >= 1 and not str(value).endswith("%")):
-        raise ValueError(f"expected a percentage with its sign, such as 1% or 95%, not {value!r}")
-    return share
-
-
-def _seconds(value: Any) -> float:
-    match = re.fullmatch(r"(\d{1,9}(?:\.\d+)?)\s*([smhd]?)", str(value))
-    if not match or not float(match[1]):
-        raise ValueError("expected seconds, or a time such as 90s, 20m, 2h or 1d")
-    return float(match[1]) * {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}[match[2]]
-
-
-def _arguments(value: Any) -> Any:
-    if isinstance(value, str):
-        return shlex.split(value)
-    if isinstance(value, list):
-        return [str(each) if type(each) in (int, float) else each for each in value]
-    return value
-
-
-def _seed_list(value: Any) -> Any:
-    if type(value) is int:
-        raise ValueError(f"expected a list: [{value}] for that seed, or [0, 1, 2] for three seeds")
-    return value
-
-
-def _names_as_arms(value: Any) -> Any:
-    if isinstance(value, list) and all(isinstance(name, str) for name in value):
-        return {name: {} for name in _distinct(value)}
-    return value
-
-
-Value = Annotated[Scalar, PlainValidator(_scalar, json_schema_input_type=Scalar)]
-Values = Annotated[
-    list[Value],
-    Field(min_length=1),
-    AfterValidator(_distinct),
-    BeforeValidator(_listed, json_schema_input_type=Scalar | list[Scalar]),
-]
-Names = Annotated[
-    list[Text],
-    AfterValidator(_distinct),
-    BeforeValidator(_listed, json_schema_input_type=str | list[str]),
-]
-Seeds = Annotated[
-    list[Annotated[int, Field(ge=0, lt=2**32)]],
-    Field(min_length=1),
-    AfterValidator(_distinct),
-    BeforeValidator(_seed_list),
-]
-Share = Annotated[Fraction, PlainValidator(_share, json_schema_input_type=str | float)]
-Seconds = Annotated[float, PlainValidator(_seconds, json_schema_input_type=str | float)]
-Command = Annotated[
-    list[str],
-    Field(min_length=1),
-    BeforeValidator(_arguments, json_schema_input_type=str | list[str | float]),
-]
-
-
-class Spec(BaseModel):
-    model_config = ConfigDict(extra="forbid", strict=True, defer_build=True)
-
-    @model_validator(mode="before")
-    @classmethod
-    def _blank_is_unset(cls, data: Any) -> Any:
-        if isinstance(data, dict):
-            known = cls.keys()
-            return {k: v for k, v in data.items() if v is not None or k not in known}
-        return {} if data is None else data
-
-    @classmethod
-    def keys(cls) -> list[str]:
-        return [field.alias or name for name, field in cls.model_fields.items()]
+from ablagate.study.loading.parity import Parity
+from ablagate.study.loading.results import ResultsKey
+from ablagate.study.loading.values import (
+    Command,
+    Names,
+    Seconds,
+    Seeds,
+    Share,
+    Spec,
+    Text,
+    Values,
+    names_as_arms,
+    short_for,
+)
 
 
 class MetricSpec(Spec):
@@ -158,21 +61,10 @@ class SelectSpec(Spec):
     by: Names = Field([], description="Label columns to choose among.")
 
 
-class ResultsSpec(Spec):
-    file: Text | None = Field(None, description="A CSV, JSON, JSON Lines or Parquet file.")
-    row: Literal["last"] | None = Field(None, description="Take only the last row of a log.")
-    stdout: Text | None = Field(None, description="A regular expression with named groups.")
-
-
 class ResourcesSpec(Spec):
     cpus: int | None = Field(None, ge=1)
     gpus: int | None = Field(None, ge=0)
     timeout: Seconds | None = None
-
-
-Results = Annotated[
-    ResultsSpec, BeforeValidator(_short_for("file"), json_schema_input_type=str | ResultsSpec)
-]
 
 
 class Shared(Spec):
@@ -180,11 +72,12 @@ class Shared(Spec):
 
     run: Text | None = Field(None, description="module:function, called with a Trial.")
     command: Command | None = Field(None, description="A program to start, never by a shell.")
-    results: Results | None = Field(None, description="Where the command leaves its results.")
+    results: ResultsKey | None = Field(None, description="Where the command leaves its results.")
     config: dict[str, JsonValue] = Field({}, description="The only licensed difference.")
     seeds: Seeds | None = None
     inputs: Names = Field([], description="Data whose content is part of a trial's identity.")
     resources: ResourcesSpec | None = None
+    reseed: bool | None = Field(None, description="Mix the trial's seed into the script's own.")
 
 
 class ArmSpec(Shared):
@@ -195,36 +88,26 @@ class ArmSpec(Shared):
     select: SelectSpec | None = None
 
 
-class ParitySpec(Spec):
-    arms: Names | None = None
-    tolerance: dict[str, Share] = Field({}, description="Check to the difference allowed.")
-    waive: dict[str, Text] = Field({}, description="Check to the reason why it may differ.")
-    trace: Literal["all"] | None = Field(None, description="Trace every update, not a sample.")
-
-
 class SucceedsSpec(Spec):
     mechanism: Text
     because: Text
 
 
 Gate = Annotated[
-    GateSpec, BeforeValidator(_short_for("require"), json_schema_input_type=str | GateSpec)
+    GateSpec, BeforeValidator(short_for("require"), json_schema_input_type=str | GateSpec)
 ]
 Gates = Annotated[dict[str, Gate], Field(min_length=1)]
 Metric = Annotated[
-    MetricSpec, BeforeValidator(_short_for("value"), json_schema_input_type=str | MetricSpec)
+    MetricSpec, BeforeValidator(short_for("value"), json_schema_input_type=str | MetricSpec)
 ]
 Diagnostic = Annotated[
     DiagnosticSpec,
-    BeforeValidator(_short_for("value"), json_schema_input_type=str | DiagnosticSpec),
+    BeforeValidator(short_for("value"), json_schema_input_type=str | DiagnosticSpec),
 ]
 Arms = Annotated[
     dict[str, ArmSpec],
     Field(min_length=1),
-    BeforeValidator(_names_as_arms, json_schema_input_type=dict[str, ArmSpec | None] | list[str]),
-]
-Parity = Annotated[
-    list[ParitySpec], BeforeValidator(_listed, json_schema_input_type=ParitySpec | list[ParitySpec])
+    BeforeValidator(names_as_arms, json_schema_input_type=dict[str, ArmSpec | None] | list[str]),
 ]
 
 
@@ -237,12 +120,12 @@ class StudySpec(Shared):
     include: Names = Field([], description="Files whose top-level keys are merged in.")
     steps: dict[str, ArmSpec] = Field({}, description="Shared prerequisites.")
     arms: Arms
-    metrics: dict[str, Metric] = {}
+    metrics: dict[str, Metric] = Field({}, description="Named means, ratios and expressions.")
     gates: Gates | None = None
     stages: dict[str, Gates] | None = Field(None, min_length=1, description="Gates, in order.")
     validity: dict[str, Gate] = Field({}, description="A failure here voids the run.")
     diagnostics: dict[str, Diagnostic] = Field({}, description="Reported; they decide nothing.")
-    parity: Parity = []
+    parity: Parity = Field([], description="Which arms must match, and their waivers.")
     scope: Names = Field([], description="Config keys that close value by value.")
     succeeds: SucceedsSpec | None = None
 

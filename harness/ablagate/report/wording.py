@@ -1,0 +1,41 @@
+"""The words for what the rules found. They may change; the rules may not."""
+
+from dataclasses import replace
+
+from ablagate.judging.verdict import GateResult, Verdict
+from ablagate.report.findings import worded_row
+
+CHECKPOINTS_ONLY = "these checkpoints only"
+_NOTES = {
+    "over-items": CHECKPOINTS_ONLY,
+    "arm-with-one-seed": "{} has one seed, so its own seed variance is unmeasured",
+    "per-seed": "{} is per seed, averaged over the seeds",
+    "own-figure": "{} is the trials' own figure, not the harness's measurement",
+    "selected": "the bounds allow for choosing {} as the best of {}",
+    "recurring-ids": "an id that recurs under several labels counts as one item",
+    "no-bounds": "no bounds: nothing varied, there is a single unit, or a denominator may be zero",
+    "one-seed": "one seed cannot show how seeds vary",
+    "shared-risk": "a {} needs {:.2%} confidence, since comparisons share the risk",
+    "sealed": "only skipped stages read {}",
+    "unreadable": "{}",
+    "parity": "{0.check} parity is {0.status}: {0.detail}",
+}
+
+
+def worded(verdict: Verdict) -> Verdict:
+    """`verdict` as judging returned it, with its notes and details written."""
+    return replace(
+        verdict,
+        gates=tuple(map(_gate, verdict.gates)),
+        validity=tuple(map(_gate, verdict.validity)),
+        diagnostics=tuple(map(_gate, verdict.diagnostics)),
+        parity=tuple(map(worded_row, verdict.parity)),
+    )
+
+
+def _gate(gate: GateResult) -> GateResult:
+    notes = (
+        _NOTES[kind].format(*(map(worded_row, values) if kind == "parity" else values))
+        for kind, *values in gate.facts
+    )
+    return replace(gate, notes=tuple(notes))

@@ -1,0 +1,24 @@
+"""What a study asks of parity."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from fractions import Fraction
+
+from ablagate.study.checks import WAIVER_ALIASES
+
+
+@dataclass(frozen=True)
+class ParityGroup:
+    """Arms that must match, seed by seed. It may hold fewer than two, for its waivers' sake."""
+
+    arms: tuple[str, ...]
+    tolerance: Mapping[str, Fraction] = field(default_factory=dict)
+    """Check to the relative difference allowed."""
+    waive: Mapping[str, str] = field(default_factory=dict)
+    """As written: a check, an alias or `duration`, to its reason."""
+    trace_all: bool = False
+
+    def waiver(self, check: str) -> str | None:
+        """The reason for which `check` is waived, by name or through an alias."""
+        aliases = (alias for alias, checks in WAIVER_ALIASES.items() if check in checks)
+        return next((self.waive[name] for name in (check, *aliases) if name in self.waive), None)

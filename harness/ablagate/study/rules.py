@@ -1,0 +1,11 @@
+"""The named rules by which verdicts are decided. A version, once released, never changes."""
+
+from ablagate.study import checks
+
+BOUNDS = 2
+"""Today's version of the statistical method."""
+
+
+def latest() -> dict[str, int]:
+    """What a new verdict is decided by. This release also knows each earlier version."""
+    return {"bounds": BOUNDS, **checks.VERSIONS}
