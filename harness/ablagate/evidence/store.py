@@ -3,8 +3,6 @@
 `load` takes bytes from a stranger. It checks sizes before it expands anything.
 """
 
-from __future__ import annotations
-
 import io
 import math
 from collections.abc import Mapping

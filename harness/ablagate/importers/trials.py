@@ -4,8 +4,6 @@ The table brings the seeds unless the study lists them. An arm that lacks a seed
 have is missing a trial: leaving a bad seed out must never pass for an arm that has fewer.
 """
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace

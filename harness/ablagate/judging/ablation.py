@@ -1,7 +1,5 @@
 """The ablation table: each metric that the gates read, for every arm that has it."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace

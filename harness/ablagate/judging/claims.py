@@ -1,7 +1,5 @@
 """A claim set against the evidence: its groups, and in each the comparisons that must hold."""
 
-from __future__ import annotations
-
 import itertools
 from collections import defaultdict
 from dataclasses import dataclass

@@ -4,8 +4,6 @@ It is a pure function: no disk, clock, randomness or torch. The outcome rests on
 the stages that were reached, so nothing that a diagnostic reads or lacks can change it.
 """
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace

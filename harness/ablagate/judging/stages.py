@@ -1,7 +1,5 @@
 """Which checks and trials belong to which stage. It follows from the study alone."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 

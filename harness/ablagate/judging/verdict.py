@@ -1,7 +1,5 @@
 """A verdict: plain data, from which every report is rendered."""
 
-from __future__ import annotations
-
 from dataclasses import asdict, dataclass, field
 from typing import Any, Literal
 

@@ -5,8 +5,6 @@ shifting that gate's treatment on every item, so every gate that reads the treat
 All else is taken to be as in the pilot.
 """
 
-from __future__ import annotations
-
 import itertools
 import math
 from collections.abc import Sequence

@@ -1,7 +1,5 @@
 """The scenarios of a forecast, and the sizes that would be enough for each."""
 
-from __future__ import annotations
-
 import bisect
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace

@@ -3,8 +3,6 @@
 Errors are normal and the generator is seeded, so the same pilot always gives the same figures.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator
 from functools import reduce

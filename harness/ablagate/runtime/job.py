@@ -15,64 +15,31 @@ JOB_VARIABLE = "ABLAGATE_TRIAL"
 
 
 @dataclass(frozen=True)
+class _Child:
+    name: str
+
+    def __get__(self, folder: "Folder", owner: object = None) -> Path:
+        return folder.path / self.name if folder else Path(self.name)
+
+
+@dataclass(frozen=True)
 class Folder:
     """Names the files of one attempt at a trial. It stays in place as the cache entry."""
 
     path: Path
 
-    @property
-    def job(self) -> Path:
-        return self.path / "job.json"
-
-    @property
-    def files(self) -> Path:
-        """`t.dir`."""
-        return self.path / "files"
-
-    @property
-    def journals(self) -> Path:
-        return self.path / "journals"
-
-    @property
-    def log(self) -> Path:
-        return self.path / "log.txt"
-
-    @property
-    def stdout(self) -> Path:
-        return self.path / "stdout.txt"
-
-    @property
-    def captured(self) -> Path:
-        """Where a results file that was written outside `files` is moved."""
-        return self.path / "captured"
-
-    @property
-    def wrappers(self) -> Path:
-        return self.path / "bin"
-
-    @property
-    def stopped(self) -> Path:
-        """Present once preflight has seen enough."""
-        return self.path / "stopped"
-
-    @property
-    def ticket(self) -> Path:
-        """Present while a cluster holds the job, which may outlive its driver."""
-        return self.path / "ticket"
-
-    @property
-    def ending(self) -> Path:
-        """Where such a job says how it ended."""
-        return self.path / "ending.json"
-
-    @property
-    def entry(self) -> Path:
-        """Written last: without it, the folder is no result."""
-        return self.path / "entry.json"
-
-    @property
-    def items(self) -> Path:
-        return self.path / "items.arrow"
+    job = _Child("job.json")
+    files = _Child("files")  # `t.dir`
+    journals = _Child("journals")
+    log = _Child("log.txt")
+    stdout = _Child("stdout.txt")
+    captured = _Child("captured")  # where a results file from outside `files` is moved
+    wrappers = _Child("bin")
+    stopped = _Child("stopped")  # present once preflight has seen enough
+    ticket = _Child("ticket")  # present while a cluster holds the job, which may outlive its driver
+    ending = _Child("ending.json")  # where such a job says how it ended
+    entry = _Child("entry.json")  # written last: without it, the folder is no result
+    items = _Child("items.arrow")
 
 
 @dataclass(frozen=True)

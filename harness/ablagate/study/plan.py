@@ -4,8 +4,6 @@ Plans are signed field by field. So a field keeps its name, and its default here
 the field existed". The defaults that users get are filled in by `loading`.
 """
 
-from __future__ import annotations
-
 import itertools
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field

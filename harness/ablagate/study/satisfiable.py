@@ -6,8 +6,6 @@ percentage lies in [-1, 1], or the run is void. Two such terms are taken to diff
 It refuses only what that shows.
 """
 
-from __future__ import annotations
-
 import itertools
 import math
 from collections.abc import Iterator

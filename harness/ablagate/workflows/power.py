@@ -1,7 +1,5 @@
 """`power`: the chance of each outcome, from a pilot, before anything is registered."""
 
-from __future__ import annotations
-
 import math
 import os
 from dataclasses import replace

@@ -4,8 +4,6 @@ Codes follow the sorted values and rows are sorted by code, so nothing downstrea
 the order in which rows or trials arrived. Trials that recorded the same items share one Layout.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property

@@ -1,7 +1,5 @@
 """From a term or an expression to its estimate."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from fractions import Fraction

@@ -1,7 +1,5 @@
 """`select`: one choice for all seeds, among an arm's sweep points and recorded labels."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import dataclass
 

@@ -7,8 +7,6 @@ which lets one formula serve whether the seeds share all, some or none of their 
 Only elementwise operations and plain sums are used, never BLAS, whose rounding varies by machine.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from fractions import Fraction

@@ -18,29 +18,25 @@ MAX_ARMS = 500
 _ENTRY = re.compile(r"[\w.\-/]+:[\w.]+")
 
 
-def build_arms(document: Document, spec: schema.StudySpec) -> dict[str, Arm]:
+def build_arms(doc: Document, spec: schema.StudySpec) -> dict[str, Arm]:
     """Steps, then arms, in the order written."""
     paths: dict[str, KeyPath] = {name: ("steps", name) for name in spec.steps}
     for name in spec.arms:
         if name in paths:
-            raise document.error(("arms", name), f"`{name}` is also a step.", "Rename one of them.")
+            raise doc.error(("arms", name), f"`{name}` is also a step.", "Rename one of them.")
         paths[name] = ("arms", name)
     if len(paths) > MAX_ARMS:
-        raise document.error(
-            ("arms",), f"A study may have at most {MAX_ARMS} arms.", "Use `sweep`."
-        )
+        raise doc.error(("arms",), f"A study may have at most {MAX_ARMS} arms.", "Use `sweep`.")
     specs = spec.steps | spec.arms
-    shared = _overlaid(document, (), Arm("", seeds=(0,)), spec)
+    shared = _overlaid(doc, (), Arm("", seeds=(0,)), spec)
     built: dict[str, Arm] = {}
     trials = 0
-    for name in _in_order_of_need(document, specs, paths):
-        arm = built[name] = _arm(document, paths[name], specs[name], shared, built)
+    for name in _in_order_of_need(doc, specs, paths):
+        arm = built[name] = _arm(doc, paths[name], specs[name], shared, built)
         trials += len(arm.seeds) * math.prod(map(len, arm.sweep.values()))
         if trials > MAX_TRIALS:
             fix = "For a cheap grid, record its points in one trial and use `select` with `by`."
-            raise document.error(
-                paths[name], f"A study may have at most {MAX_TRIALS:,} trials.", fix
-            )
+            raise doc.error(paths[name], f"A study may have at most {MAX_TRIALS:,} trials.", fix)
     return {name: built[name] for name in specs}
 
 
@@ -49,82 +45,76 @@ def where_of(written: Mapping[str, list[Any]]) -> Where:
 
 
 def _in_order_of_need(
-    document: Document, specs: Mapping[str, schema.ArmSpec], paths: Mapping[str, KeyPath]
+    doc: Document, specs: Mapping[str, schema.ArmSpec], paths: Mapping[str, KeyPath]
 ) -> list[str]:
     graph: dict[str, list[str]] = {name: [] for name in specs}
     for name, spec in specs.items():
         if not name.isidentifier():
             fix = "Use letters, digits and underscores, so that gates can name it."
-            raise document.error(paths[name], f"`{name}` is not a valid arm name.", fix)
+            raise doc.error(paths[name], f"`{name}` is not a valid arm name.", fix)
         for key, other in [("from", spec.parent), *(("needs", need) for need in spec.needs)]:
             if other is None:
                 continue
             if other not in specs:
                 fix = choices(other, specs, "arms and steps")
-                raise document.error(
-                    (*paths[name], key), f"There is no arm or step `{other}`.", fix
-                )
+                raise doc.error((*paths[name], key), f"There is no arm or step `{other}`.", fix)
             if specs[other].sweep:
                 fix = "Declare the point that you mean as an arm of its own."
-                raise document.error((*paths[name], key), f"`{other}` is a sweep of trials.", fix)
+                raise doc.error((*paths[name], key), f"`{other}` is a sweep of trials.", fix)
             graph[name].append(other)
     try:
         return list(graphlib.TopologicalSorter(graph).static_order())
     except graphlib.CycleError as error:
         cycle = error.args[1]
         message = f"These wait for each other: {' -> '.join(cycle)}."
-        raise document.error(paths[cycle[0]], message, "Remove a `from` or `needs`.") from None
+        raise doc.error(paths[cycle[0]], message, "Remove a `from` or `needs`.") from None
 
 
 def _arm(
-    document: Document, path: KeyPath, spec: schema.ArmSpec, shared: Arm, built: Mapping[str, Arm]
+    doc: Document, path: KeyPath, spec: schema.ArmSpec, shared: Arm, built: Mapping[str, Arm]
 ) -> Arm:
     name, is_step = str(path[1]), path[0] == "steps"
     base = built[spec.parent] if spec.parent else shared
     if base.role == "step" and len(base.seeds) == 1:
         base = replace(base, seeds=shared.seeds)
     if is_step and spec.role:
-        raise document.error(
-            (*path, "role"), "A step has no role.", "Remove it, or make it an arm."
-        )
+        raise doc.error((*path, "role"), "A step has no role.", "Remove it, or make it an arm.")
     if both := sorted(spec.sweep.keys() & spec.config.keys()):
         message = f"`{both[0]}` is both swept and set in this arm's config."
-        raise document.error((*path, "sweep", both[0]), message, "Remove one of them.")
+        raise doc.error((*path, "sweep", both[0]), message, "Remove one of them.")
     arm = replace(
-        _overlaid(document, path, base, spec),
+        _overlaid(doc, path, base, spec),
         name=name,
         role="step" if is_step else spec.role or "treatment",
         parent=spec.parent,
         needs=tuple(dict.fromkeys([*base.needs, *spec.needs])),
         sweep=where_of(spec.sweep),
-        select=_select(document, (*path, "select"), spec),
-        at=document.at(*path),
+        select=_select(doc, (*path, "select"), spec),
+        at=doc.at(*path),
     )
     for other in (built[each] for each in (arm.parent, *arm.needs) if each):
         if other.seeds[1:] and not set(arm.seeds) <= set(other.seeds):
             message = f"`{name}` runs at seeds that its prerequisite `{other.name}` does not."
-            raise document.error(
-                path, message, f"Give `{other.name}` those seeds, or a single one."
-            )
+            raise doc.error(path, message, f"Give `{other.name}` those seeds, or a single one.")
     return arm
 
 
-def _overlaid(document: Document, path: KeyPath, base: Arm, spec: schema.Shared) -> Arm:
+def _overlaid(doc: Document, path: KeyPath, base: Arm, spec: schema.Shared) -> Arm:
     """`base`, with what `spec` says in place of what it inherited."""
     if spec.run and spec.command:
-        raise document.error((*path, "command"), "Both `run` and `command` are set.", "Keep one.")
+        raise doc.error((*path, "command"), "Both `run` and `command` are set.", "Keep one.")
     if spec.run:
         if not _ENTRY.fullmatch(spec.run):
             fix = "Write module:function, such as models.net:trial. For a script, use `command`."
-            raise document.error((*path, "run"), f"`{spec.run}` is not an entry point.", fix)
+            raise doc.error((*path, "run"), f"`{spec.run}` is not an entry point.", fix)
         base = replace(base, run=spec.run, command=None, results=None)
     if spec.command:
         base = replace(base, run=None, command=tuple(spec.command))
     if spec.results:
         if path and base.run:
             fix = "A `run` function reports through t.record and t.log. Remove `results`."
-            raise document.error((*path, "results"), "`results` goes with `command`.", fix)
-        base = replace(base, results=build_results(document, (*path, "results"), spec.results))
+            raise doc.error((*path, "results"), "`results` goes with `command`.", fix)
+        base = replace(base, results=build_results(doc, (*path, "results"), spec.results))
     resources = vars(spec.resources) if spec.resources else {}
     return replace(
         base,
@@ -145,14 +135,14 @@ def _merged(base: Mapping[str, Any], over: Mapping[str, Any]) -> dict[str, Any]:
     return merged
 
 
-def _select(document: Document, path: KeyPath, arm: schema.ArmSpec) -> Select | None:
+def _select(doc: Document, path: KeyPath, arm: schema.ArmSpec) -> Select | None:
     if (spec := arm.select) is None:
         return None
     metric = spec.max or spec.min
     if metric is None or (spec.max and spec.min):
         fix = "For example: {max: accuracy, where: {split: dev}}."
-        raise document.error(path, "`select` needs either `max` or `min`.", fix)
+        raise doc.error(path, "`select` needs either `max` or `min`.", fix)
     if not arm.sweep and not spec.by:
         fix = "Add a `sweep`, or name a recorded label with `by`."
-        raise document.error(path, "`select` has nothing to choose among.", fix)
+        raise doc.error(path, "`select` has nothing to choose among.", fix)
     return Select("max" if spec.max else "min", metric, where_of(spec.where), tuple(spec.by))

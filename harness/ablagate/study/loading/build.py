@@ -15,34 +15,34 @@ from ablagate.study.loading.parity import build_parity
 from ablagate.study.plan import Arm, Study, Succession
 
 
-def build(document: Document, path: Path | None = None, root: Path | None = None) -> Study:
-    spec = document.validated(schema.StudySpec)
-    arms = build_arms(document, spec)
+def build(doc: Document, path: Path | None = None, root: Path | None = None) -> Study:
+    spec = doc.validated(schema.StudySpec)
+    arms = build_arms(doc, spec)
     mechanism = spec.mechanism or spec.study
     if not is_mechanism_name(mechanism):
-        raise document.error(
+        raise doc.error(
             ("mechanism" if spec.mechanism else "study",),
             f"`{mechanism:.80}` cannot name a mechanism's folder in the ledger.",
             "Set `mechanism` to a short name such as attention/gated-values.",
         )
     if spec.succeeds and spec.succeeds.mechanism == mechanism:
         fix = "Give the successor a `mechanism` name of its own."
-        raise document.error(("succeeds",), "A mechanism cannot succeed itself.", fix)
+        raise doc.error(("succeeds",), "A mechanism cannot succeed itself.", fix)
     return Study(
         name=spec.study,
         mechanism=mechanism,
         hypothesis=" ".join(spec.hypothesis.split()) if spec.hypothesis else None,
         seeds=tuple(sorted(spec.seeds or [0])),
         arms=arms,
-        metrics=build_metrics(document, spec.metrics),
-        stages=build_stages(document, spec, arms),
-        validity=build_gates(document, ("validity",), spec.validity, arms),
-        diagnostics=build_gates(document, ("diagnostics",), spec.diagnostics, arms),
-        parity=build_parity(document, spec.parity, arms),
-        scope=_scope(document, spec, arms),
+        metrics=build_metrics(doc, spec.metrics),
+        stages=build_stages(doc, spec, arms),
+        validity=build_gates(doc, ("validity",), spec.validity, arms),
+        diagnostics=build_gates(doc, ("diagnostics",), spec.diagnostics, arms),
+        parity=build_parity(doc, spec.parity, arms),
+        scope=_scope(doc, spec, arms),
         succeeds=Succession(**vars(spec.succeeds)) if spec.succeeds else None,
         rules=rules.latest(),
-        document=document.data,
+        document=doc.data,
         path=path,
         root=root,
     )
@@ -61,15 +61,13 @@ def is_mechanism_name(name: str) -> bool:
     )
 
 
-def _scope(document: Document, spec: schema.StudySpec, arms: Mapping[str, Arm]) -> dict[str, Any]:
+def _scope(doc: Document, spec: schema.StudySpec, arms: Mapping[str, Arm]) -> dict[str, Any]:
     for key in spec.scope:
         if key not in spec.config:
             message = f"`scope` names `{key}`, which the shared `config` does not set."
-            raise document.error(("scope",), message, choices(key, spec.config, "shared keys"))
+            raise doc.error(("scope",), message, choices(key, spec.config, "shared keys"))
         for arm in arms.values():
             if arm.matched_by_default and (key in arm.sweep or arm.config[key] != spec.config[key]):
                 message = f"`{key}` is in `scope`, so `{arm.name}` cannot change it."
-                raise document.error(
-                    ("arms", arm.name), message, "Set it in the shared config only."
-                )
+                raise doc.error(("arms", arm.name), message, "Set it in the shared config only.")
     return {key: spec.config[key] for key in sorted(spec.scope)}

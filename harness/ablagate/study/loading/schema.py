@@ -2,11 +2,7 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import (
-    BeforeValidator,
-    Field,
-    JsonValue,
-)
+from pydantic import BeforeValidator, Field, JsonValue
 
 from ablagate.study.loading.parity import Parity
 from ablagate.study.loading.results import ResultsKey
@@ -101,8 +97,7 @@ Metric = Annotated[
     MetricSpec, BeforeValidator(short_for("value"), json_schema_input_type=str | MetricSpec)
 ]
 Diagnostic = Annotated[
-    DiagnosticSpec,
-    BeforeValidator(short_for("value"), json_schema_input_type=str | DiagnosticSpec),
+    DiagnosticSpec, BeforeValidator(short_for("value"), json_schema_input_type=str | DiagnosticSpec)
 ]
 Arms = Annotated[
     dict[str, ArmSpec],
