@@ -20,7 +20,7 @@ from ablagate.evidence.records import TrialEvidence
 from ablagate.judging.data.frames import Frames
 from ablagate.judging.data.reader import Reader
 from ablagate.judging.data.selection import Selector
-from ablagate.judging.gates import RANK, judge_gate, risk_sharers
+from ablagate.judging.gates import RANK, judge_gate
 from ablagate.judging.verdict import GateResult, GateStatus
 from ablagate.study import from_document
 from ablagate.study.plan import Study, TrialKey
@@ -104,7 +104,7 @@ class Design:
                 items = pa.table({k: from_numpy(v) for k, v in columns.items() if v is not None})
                 evidence[TrialKey(name, (), seed)] = TrialEvidence(items)
         selector = Selector(Reader(Frames(study, evidence)))
-        return [judge_gate(selector, gate, risk_sharers(study)) for gate in study.gates]
+        return [judge_gate(selector, gate) for gate in study.gates]
 
 
 def naive_bounds(gain: Array, rng: Rng) -> list[float]:

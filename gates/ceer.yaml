@@ -2,6 +2,7 @@ study: ceer-pilot
 mechanism: ceer/energy-transition
 hypothesis: Descending a learned evidence energy composes better than a recurrent update.
 include: ../arms/ceer.yaml
+confidence: none   # as registered: the estimates decide
 
 metrics:
   accuracy: {mean: correct, macro: [family, depth]}

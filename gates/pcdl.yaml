@@ -7,6 +7,7 @@ succeeds:
     CEER's consequence head fitted the evidence but could not answer an unseen probe. Here one
     probe-conditioned law must do both, with no slots, rounds or separate reader.
 include: ../arms/pcdl.yaml
+confidence: none   # as registered: the estimates decide
 
 metrics:
   accuracy: {mean: correct, macro: [family, depth]}

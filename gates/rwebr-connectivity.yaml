@@ -4,6 +4,7 @@ hypothesis: >-
   Starting from a memory of the model's own predictions keeps balanced accuracy within 2 points of
   a cold sample, in half the passes or fewer.
 include: [../arms/rwebr-connectivity.yaml, ../arms/rwebr-budget-small.yaml]
+confidence: none   # as registered: the estimates decide
 scope: [graphs, recipe]   # the verdict is about one family of graphs and one backbone
 
 metrics:

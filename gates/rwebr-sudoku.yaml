@@ -2,6 +2,7 @@ study: rwebr-sudoku
 mechanism: rwebr/sudoku-keys
 hypothesis: A contrastive ResNet's keys retrieve solved boards that are good warm starts for a puzzle.
 include: ../arms/rwebr-sudoku.yaml
+confidence: none   # as registered: the estimates decide
 
 metrics:
   quality_ratio: {ratio: [retrieved, best]}

@@ -35,6 +35,7 @@ def study(variant="weak", **changes):
         "study": "gating",
         "run": "train:trial",
         "seeds": [1, 2],
+        "confidence": "none",
         "config": {"width": 8},
         "arms": {
             "new": {"config": {"variant": variant}},

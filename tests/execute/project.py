@@ -56,7 +56,7 @@ class Project:
         if "command" not in keys:
             keys.setdefault("run", "net:trial")
         gates = {name: f"{name}.x > 0" for name in arms}
-        return {"study": "scratch", "gates": gates} | keys
+        return {"study": "scratch", "gates": gates, "seeds": [0], "confidence": "none"} | keys
 
     def study(self, **keys):
         return from_document(self.document(**keys), root=self.root)

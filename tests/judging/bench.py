@@ -13,6 +13,7 @@ def study(gates, arms=("a", "b"), **keys):
     """`gates` is one gate, short or long, or a mapping of them."""
     if isinstance(gates, str) or "require" in (gates or ()):
         gates = {"g": gates}
+    keys.setdefault("confidence", "none")
     arms = arms if isinstance(arms, dict) else list(arms)
     return from_document(
         {"study": "s", "arms": arms, **({"gates": gates} if gates else {}), **keys}

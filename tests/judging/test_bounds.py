@@ -234,10 +234,8 @@ def test_confidence_decides_on_the_bounds(mean, status):
 
 def test_one_seed_cannot_speak_for_all():
     result = gate({"require": "a.x > 0", "confidence": "95%"}, items("a", around(9)))
-    assert (result.status, result.notes) == (
-        "inconclusive",
-        ("one seed cannot show how seeds vary",),
-    )
+    assert result.status == "inconclusive"
+    assert result.notes[0].startswith("one seed cannot show how seeds vary")
 
 
 def test_gates_share_the_risk_of_a_miss_but_not_of_a_pass():

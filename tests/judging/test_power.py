@@ -50,7 +50,7 @@ def test_logged_values_have_the_power_of_a_t_test(forecast):
 
 def test_an_estimate_at_its_threshold_is_a_coin_toss(forecast):
     rows = items("a", around(7)) + items("b", np.zeros(40))
-    report = forecast({"g": "a.x - b.x >= 4"}, rows, 1)
+    report = forecast({"g": {"require": "a.x - b.x >= 4", "confidence": "none"}}, rows, 1)
     chances = {each.effect: each.advance for each in report.scenarios[:3]}
     assert chances == pytest.approx({0: 0, 4: 0.5, 6: stats.norm.cdf(2)}, abs=0.02)
     assert report.detectable == pytest.approx(4 + stats.norm.ppf(0.8), abs=0.1)

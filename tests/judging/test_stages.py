@@ -21,6 +21,7 @@ def staged():
         {**arms, "probe": {"needs": ["warm"], **REFERENCE}},
         stages={"K": {"quality": "key.x > 0"}, "V": {"useful": "warm.x > 0"}},
         validity={"sane": "warm.x < 100"},
+        seeds=[0],
         diagnostics={"aside": "extra.x", "peek": "probe.x"},
     )
 
@@ -28,7 +29,7 @@ def staged():
 def run(plan, **values):
     """The arms of each round of trials, and the verdict."""
     evidence, rounds = {}, []
-    while keys := pending(plan, evidence):
+    while keys := pending(plan, evidence).now:
         rounds.append([key.arm for key in keys])
         evidence |= {
             key: TrialEvidence(logs={"x": values.get(key.arm, 1)}, observation=Observation())
@@ -148,7 +149,9 @@ def measured(require, **own):
         )
         for arm, calls in {"a": 10, "b": 20}.items()
     }
-    return worded(decide(study(require, dict.fromkeys("ab", REFERENCE)), evidence, source="table"))
+    return worded(
+        decide(study(require, dict.fromkeys("ab", REFERENCE), seeds=[0]), evidence, source="table")
+    )
 
 
 def test_a_column_named_like_a_measurement_wins_and_says_so():

@@ -24,6 +24,7 @@ FRAME = pd.DataFrame(
 )
 STUDY = """
 study: s
+confidence: none
 arms: [a, b]
 gates:
   gain: {require: a.correct >= b.correct, each: depth}
@@ -187,10 +188,12 @@ def test_tables_that_hold_no_trials_are_refused(study, table, said):
         ablagate.judge(study, table)
 
 
-def test_confidence_on_one_seed_is_refused(study):
-    study.write_text(STUDY.replace("each: depth", "confidence: 95%"))
-    with pytest.raises(InputError, match="over: items"):
-        ablagate.judge(study, FRAME[FRAME.seed == 0])
+@pytest.mark.parametrize("confidence", ["", ", confidence: 95%"])
+def test_one_seed_is_inconclusive_and_says_why(study, confidence):
+    study.write_text(STUDY.replace("confidence: none", "").replace(", each: depth", confidence))
+    verdict = ablagate.judge(study, FRAME[FRAME.seed == 0])
+    assert verdict.outcome == "inconclusive"
+    assert "over: items" in verdict.gates[0].notes[-1]
 
 
 def test_listed_seeds_rule_and_the_rest_is_reported(study):

@@ -19,7 +19,7 @@ from tests.judging.bench import gate, items, judged, right, scalars, study, why
 def logged(require, a, b):
     logs = {"a": a, "b": b}
     evidence = {TrialKey(arm, (), 0): TrialEvidence(logs={"x": x}) for arm, x in logs.items()}
-    return decide(study(require), evidence, source="table").gates[0]
+    return decide(study(require, seeds=[0]), evidence, source="table").gates[0]
 
 
 @pytest.mark.parametrize(("gain", "status"), [(-0.1, "miss"), (0.0, "miss"), (0.1, "pass")])
@@ -65,7 +65,9 @@ def test_float32_items_tie_exactly():
         )
         for arm, x in tables.items()
     }
-    assert decide(study("a.x - b.x == 5pp"), evidence, source="table").outcome == "advance"
+    assert (
+        decide(study("a.x - b.x == 5pp", seeds=[0]), evidence, source="table").outcome == "advance"
+    )
 
 
 @pytest.mark.parametrize(("a", "b"), [(0.349976, 0.3), (0.35, 0.300000000001), (0.5, 0.45000001)])

@@ -60,7 +60,7 @@ BOMB = "config:\n  k0: &k0 [1, 1]\n" + "".join(
         (HEAD + GATE + "study: t\n", 4, "also on line 1"),
         (HEAD + GATE + "seed: [1]\n", 4, "Did you mean `seeds`?"),
         (HEAD + GATE + "Config:\n", 4, "Did you mean `config`?"),
-        (HEAD + GATE + "seeds: 5\n", 4, "[5] for that seed"),
+        (HEAD + GATE + "seeds: 5\n", 4, "such as [5]"),
         (HEAD + GATE + "seeds: [1, 1]\n", 4, "repeated"),
         (HEAD + GATE + "config: {revision: 695e0514}\n", 4, "quote it"),
         (HEAD + GATE + "command: [python, a.py, {seed}]\n", 4, '"{seed}"'),

@@ -35,26 +35,38 @@ class Batch:
         self._schedule = schedule(self)
         self._notify = notify
         self._on = on
+        self._added: set[TrialKey] = set()
+        self._awaited: set[TrialKey] = set()
         self._ready: deque[TrialKey] = deque()
         self._dependents: defaultdict[TrialKey, list[TrialKey]] = defaultdict(list)
         self._crashes: list[crashes.Crash] = []
         self._changes: dict[str, None] = {}
 
-    def run(self, keys: list[TrialKey]) -> None:
-        """`keys` are not yet completed, and their prerequisites are, or are among them."""
-        for key in keys:
-            missing = self._completed.missing_prerequisites(key)
-            for earlier in missing:
-                self._dependents[earlier].append(key)
-            if not missing:
-                self._ready.append(key)
+    def run(self, keys: list[TrialKey], ahead: list[TrialKey]) -> None:
+        """Complete `keys`, and use spare room for `ahead`. Prerequisites are among them.
+
+        A crash ahead counts only once that trial is asked for.
+        """
+        for key in (*keys, *ahead):
+            if key not in self._added and key not in self._completed.evidence:
+                self._added.add(key)
+                missing = self._completed.missing_prerequisites(key)
+                for earlier in missing:
+                    self._dependents[earlier].append(key)
+                if not missing:
+                    self._ready.append(key)
         self._admit()
-        self._schedule.drain()
+        self._awaited = {key for key in keys if key not in self._completed.evidence}
+        self._schedule.drain(until=lambda: not self._awaited and not self._changes)
         if self._changes:
             raise crashes.changed_during_run(list(self._changes))
-        if self._crashes:
-            order = {key: position for position, key in enumerate(keys)}
-            raise crashes.crashed(self._study, sorted(self._crashes, key=lambda c: order[c.key]))
+        if self._awaited:
+            order = {key: position for position, key in enumerate((*keys, *ahead))}
+            failed = sorted(self._crashes, key=lambda crash: order.get(crash.key, len(order)))
+            raise crashes.crashed(self._study, failed)
+
+    def close(self) -> None:
+        self._schedule.release()
 
     def job(self, key: TrialKey) -> Job:
         job = self._completed.job(key, self._completed.cache.new_attempt(self._recipes.slot(key)))
@@ -100,6 +112,7 @@ class Batch:
 
     def _done(self, key: TrialKey, how: Literal["reused", "finished"]) -> None:
         self._notify(Event(how, key))
+        self._awaited.discard(key)
         later = self._dependents.pop(key, ())
         self._ready += (each for each in later if not self._completed.missing_prerequisites(each))
 

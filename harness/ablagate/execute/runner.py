@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import itertools
 from collections.abc import Iterable, Iterator
 from types import TracebackType
 from typing import Self
@@ -43,7 +44,7 @@ class Runner:
         self._executor: Executor | None = None
         self._jobs, self._on, self._fresh = jobs, on, fresh
         self._notify = notify or (lambda event: None)
-        self._returned: set[TrialKey] = set()
+        self._planned: set[TrialKey] = set()
         for arm in study.arms.values():
             check_templates(arm)
 
@@ -52,6 +53,7 @@ class Runner:
             self._run_folder = RunFolder(self._recipes.root)
         folder = self._run_folder.scratch if self._fresh else self._run_folder.folder
         self._completed = CompletedTrials(self._recipes, Cache(folder))
+        self._batch = Batch(self._completed, self._schedule, self._notify, self._on)
         return self
 
     def __exit__(
@@ -60,7 +62,8 @@ class Runner:
         error: BaseException | None,
         trace: TracebackType | None,
     ) -> None:
-        self._stop_executor()
+        self._stop_executor(cancel=kind is None)
+        self._batch.close()
         self._run_folder.close()
 
     def preflight(self, updates: int = UPDATES) -> dict[TrialKey, TrialEvidence]:
@@ -69,22 +72,30 @@ class Runner:
         with self._guarded():
             return Preflight(self._completed, quiet, self._run_folder.scratch, updates).run()
 
-    def run(self, keys: Iterable[TrialKey]) -> dict[TrialKey, TrialEvidence]:
+    def run(
+        self,
+        keys: Iterable[TrialKey],
+        later: Iterable[TrialKey] = (),
+        maybe: Iterable[TrialKey] = (),
+    ) -> dict[TrialKey, TrialEvidence]:
         """The evidence of `keys` and their prerequisites.
 
-        Raises TrialCrashed only after every trial that could still run has ended.
+        Spare room goes to `later`, and to a few of `maybe` if `jobs` was given. They go on between
+        calls, and are cancelled at the end. Raises TrialCrashed only after every trial that could
+        still run has ended.
         """
-        wanted = self._recipes.with_prerequisites(keys)
-        evidence = self._completed.evidence
-        for key in wanted:
-            if key not in self._returned:
+        study, evidence = self._recipes.study, self._completed.evidence
+        wanted = study.with_prerequisites(keys)
+        extra = itertools.islice(maybe, self._jobs - 1 if self._jobs else 0)
+        ahead = study.with_prerequisites([*later, *extra])
+        for key in dict.fromkeys((*wanted, *ahead)):
+            if key not in self._planned:
+                self._planned.add(key)
                 self._notify(Event("planned", key))
                 if key in evidence:
                     self._notify(Event("reused", key))
-        self._returned.update(wanted)
         with self._guarded():
-            batch = Batch(self._completed, self._schedule, self._notify, self._on)
-            batch.run([key for key in wanted if key not in evidence])
+            self._batch.run(list(wanted), list(ahead))
         return {key: evidence[key] for key in wanted}
 
     def adopt(self, key: TrialKey, identity: str) -> TrialEvidence | None:
@@ -102,10 +113,10 @@ class Runner:
             self._executor = self._open_executor(self._recipes.root, self._jobs)
         return self._executor
 
-    def _stop_executor(self) -> None:
+    def _stop_executor(self, cancel: bool = False) -> None:
         executor, self._executor = self._executor, None
         if executor is not None:
-            executor.close()
+            executor.close(cancel)
 
     @contextlib.contextmanager
     def _guarded(self) -> Iterator[None]:

@@ -1,5 +1,6 @@
 """Start tasks as the executor has room and their locks are free, and start again those it loses."""
 
+import bisect
 from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -66,7 +67,8 @@ class Schedule:
 
     def add(self, key: TrialKey) -> None:
         arm = self._recipes.study.arms[key.arm]
-        self._queues.setdefault((arm.resources.cpus, self._recipes.gpus(arm)), deque()).append(key)
+        queue = self._queues.setdefault((arm.resources.cpus, self._recipes.gpus(arm)), deque())
+        bisect.insort(queue, key, key=lambda each: each.seed)
 
     def resume(self, key: TrialKey, job: Job) -> bool:
         """Take up a job that an earlier run left on a cluster."""
@@ -83,20 +85,26 @@ class Schedule:
         """Start nothing more; `drain` returns once the running tasks have ended."""
         self._halted = True
 
-    def drain(self) -> None:
+    def drain(self, until: Callable[[], bool] = lambda: False) -> None:
+        """Work until nothing is left, or `until` holds. Then tasks may still be running."""
         try:
-            while self._running or (
-                not self._halted and (self._locked_out or any(self._queues.values()))
+            while not until() and (
+                self._running
+                or (not self._halted and (self._locked_out or any(self._queues.values())))
             ):
                 self._start_what_fits()
-                if self._running or self._locked_out:
+                if (self._running or self._locked_out) and not until():
                     for ending in self._executor().wait(_POLL_SECONDS):
                         self._end(ending)
                 while self._locked_out:
                     self.add(self._locked_out.popleft())
-        finally:
-            for task in self._running.values():
-                self._unlock(task)
+        except BaseException:
+            self.release()
+            raise
+
+    def release(self) -> None:
+        for task in self._running.values():
+            self._unlock(task)
 
     def _start_what_fits(self) -> None:
         for resources, queue in list(self._queues.items()):

@@ -166,7 +166,8 @@ def _with_seeds(
         arm = study.arms[name]
         if None in trials and len(trials) > 1:
             raise InputError(f"Some rows of `{name}` have a `seed`, and some have none.", at=at)
-        if None in trials and arm.seeds[1:] and not any(set(t) - {None} for t in found.values()):
+        listed = arm.seeds[1:] and (study.document.get("seeds") or not arm.sequential)
+        if None in trials and listed and not any(set(t) - {None} for t in found.values()):
             raise InputError(
                 f"The study lists {len(arm.seeds)} seeds, and this table has no `seed`.",
                 at=at,
@@ -176,19 +177,31 @@ def _with_seeds(
         if None in trials or (yardstick and len(trials) == 1):
             (seed,) = trials
             alone[name] = (arm.seeds[0] if seed is None else seed,)
+    written = study.document.get("seeds")
     unlisted = [
         name
         for name in study.arms
-        if name not in alone and not study.document.get("seeds") and not _has_own_seeds(study, name)
+        if name not in alone and not isinstance(written, list) and not _has_own_seeds(study, name)
     ]
     brought = {
         name: tuple(sorted(s for s in found.get(name, ()) if s is not None)) for name in unlisted
     }
     shared = tuple(sorted({seed for name in gated & {*unlisted} for seed in brought[name]}))
-    seeds = {name: (shared if name in gated else own or shared) for name, own in brought.items()}
+    seeds = {
+        name: shared if name in gated and study.paired else own or shared
+        for name, own in brought.items()
+    }
+    if written:  # a range
+        first, most = study.seeds[0], len(study.seeds)
+        seeds = {name: tuple(s for s in own if s >= first)[:most] for name, own in seeds.items()}
     seeds |= alone
     return {
-        name: replace(arm, seeds=seeds.get(name) or arm.seeds) for name, arm in study.arms.items()
+        name: replace(
+            arm,
+            seeds=seeds.get(name) or (arm.seeds[:1] if name in unlisted else arm.seeds),
+            sequential=arm.sequential and bool(written) and name not in alone,
+        )
+        for name, arm in study.arms.items()
     }
 
 

@@ -36,7 +36,7 @@ def _rows(
         for name, arm in study.arms.items()
         if name in arms
     }
-    in_percent = {t.name for g in gates for t, by in shares(study, g.claim).items() if by == 1}
+    in_percent = {t.name for g in gates for t, by in shares(study, g).items() if by == 1}
     columns: dict[object, tuple[str, Gate, list[tuple[str, ...]]]] = {}
     for gate in gates:
         for term in (term for term in terms(gate.claim) if not term.total):

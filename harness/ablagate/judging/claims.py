@@ -60,7 +60,7 @@ class Claims:
         self.luck: dict[Reading, Luck] = {}
         """Of the readings made so far."""
         self.targets = {term: selector.target(term) for term in terms(gate.claim)}
-        self._shares = shares(self.reader.study, gate.claim)
+        self._shares = shares(self.reader.study, gate)
         self._check_kinds()
 
     def groups(self) -> list[Group]:
@@ -123,7 +123,7 @@ class Claims:
 
     def is_share(self, group: Group) -> bool:
         """Whether its numbers read best as percentages."""
-        summands = next(sums(self.reader.study, self.gate.claim.sides))
+        summands = next(sums(self.reader.study, self.gate.scaled))
         if any(isinstance(node, Number) and node.percent for node, _ in summands):
             return True
         return all(

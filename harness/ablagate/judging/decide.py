@@ -5,10 +5,11 @@ the stages that were reached, so nothing that a diagnostic reads or lacks can ch
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import cached_property
-from typing import Literal
+from itertools import zip_longest
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -16,14 +17,14 @@ from ablagate.evidence.records import Evidence
 from ablagate.judging import stages
 from ablagate.judging.ablation import ablation_table
 from ablagate.judging.data.errors import EvidenceError
-from ablagate.judging.data.frames import Frames, View
-from ablagate.judging.data.reader import Reader
-from ablagate.judging.data.selection import Selector
+from ablagate.judging.data.frames import View
 from ablagate.judging.findings import ParityResult
-from ablagate.judging.gates import RANK, judge_gate, risk_sharers, unjudged
+from ablagate.judging.gates import RANK, judge_gate, look_of, unjudged
 from ablagate.judging.parity.items import check_items
+from ablagate.judging.stats.looks import with_levels
+from ablagate.judging.stopping import Looker, Stop
 from ablagate.judging.verdict import GateResult, GateStatus, Outcome, StageResult, Verdict
-from ablagate.study.checks import CHECKS, WAIVER_ALIASES
+from ablagate.study.checks import WAIVER_ALIASES
 from ablagate.study.contrast import opposed
 from ablagate.study.plan import Gate, Study, TrialKey
 from ablagate.study.reads import lineage
@@ -33,11 +34,22 @@ MAX_PROBLEMS = 20
 
 Basis = Literal["run", "table"]
 
-_OUTCOMES: dict[GateStatus, Outcome] = {
+_OUTCOMES: dict[GateStatus | None, Outcome] = {
     "pass": "advance",
     "miss": "close",
     "inconclusive": "inconclusive",
 }
+
+
+class Pending(NamedTuple):
+    """The trials to run. All are empty once the study is decided."""
+
+    now: tuple[TrialKey, ...] = ()
+    """Those of the next seed or look."""
+    later: tuple[TrialKey, ...] = ()
+    """Those that are needed unless `now` voids the run."""
+    maybe: tuple[TrialKey, ...] = ()
+    """Those of later looks, in order."""
 
 
 def decide(study: Study, evidence: Evidence, *, source: Basis = "run") -> Verdict:
@@ -46,40 +58,44 @@ def decide(study: Study, evidence: Evidence, *, source: Basis = "run") -> Verdic
         return _Judgement(study, evidence, source).verdict()
 
 
-def pending(study: Study, evidence: Evidence) -> tuple[TrialKey, ...]:
-    """The trials to run next: a stage's, or at the end the diagnostics'. Empty once decided."""
+def pending(study: Study, evidence: Evidence) -> Pending:
+    """A stage's trials, look by look, and at the end the diagnostics'."""
     with np.errstate(all="ignore"):
         judgement = _Judgement(study, evidence, "run")
-    if judgement.missing or judgement.void:
-        return judgement.missing
-    return tuple(key for key in study.trials_for(judgement.diagnostics) if key not in evidence)
+    if judgement.void:
+        return Pending()
+    looks, waiting = judgement.looks, [stop for stop in judgement.stops if stop.missing]
+    if not waiting:
+        return Pending(looks.lacking(judgement.diagnostic_trials))
+    needed = tuple(dict.fromkeys(key for stop in waiting for key in stop.missing))
+    first = looks.lacking(key for stop in waiting for key in looks.first_seed(stop.step))
+    rest = looks.lacking(judgement.study.trials_for(g for s in waiting for g in s.step.checks))
+    maybe = sorted({*rest} - {*needed}, key=lambda key: (key.seed, str(key)))
+    return Pending(first or needed, needed, tuple(maybe))
 
 
 class _Judgement:
     """Works through the stages until one blocks, is void or lacks a trial."""
 
     def __init__(self, study: Study, evidence: Evidence, source: Basis):
-        self.study, self.evidence, self.source = study, evidence, source
-        self.reached: list[stages.Step] = []
-        self.missing: tuple[TrialKey, ...] = ()
+        self.study, self.evidence, self.source = with_levels(study), evidence, source
+        self.looks = Looker(self.study, evidence, prerequisites=source == "run")
+        self.stops: list[Stop] = []
         self.problems: dict[str, str] = {}
         self.parity: tuple[ParityResult, ...] = ()
         self.results: dict[str, GateResult] = {}
         self.validity: dict[str, GateResult] = {}
-        self.statuses: list[GateStatus] = []
+        self.statuses: list[GateStatus | None] = []
         for step in stages.steps(study):
-            self.reached.append(step)
-            self._judge_step(step)
+            self.stops.append(stop := self.looks.stop(step))
+            self.statuses.append(None if stop.missing else self._judge(stop))
+            self._check_parity()
             if self.void or self.statuses[-1] != "pass":
                 break
 
-    @cached_property
-    def selector(self) -> Selector:
-        return Selector(Reader(Frames(self.study, self.evidence)))
-
     @property
     def gates(self) -> list[Gate]:
-        return [gate for step in self.reached for gate in step.stage.gates]
+        return [gate for stop in self.stops for gate in stop.step.stage.gates]
 
     @property
     def void(self) -> bool:
@@ -88,16 +104,45 @@ class _Judgement:
 
     @cached_property
     def sealed(self) -> set[str]:
-        return stages.sealed(self.study, self.reached)
+        return stages.sealed(self.study, [stop.step for stop in self.stops])
 
-    @property
-    def diagnostics(self) -> list[Gate]:
-        return [each for each in self.study.diagnostics if self.sealed.isdisjoint(each.arms)]
+    @cached_property
+    def counts(self) -> dict[str, int]:
+        """How many seeds of the range counted, for each arm that a stage read."""
+        stops = sorted(self.stops, key=lambda stop: stop.seeds)
+        return {key.arm: stop.seeds for stop in stops for key in stop.trials}
+
+    @cached_property
+    def diagnostics(self) -> dict[str, int]:
+        """Those that are not sealed, each with the seeds that all its arms already have."""
+        arms, most = self.study.arms, max(stop.seeds for stop in self.stops)
+        return {
+            each.name: min(
+                (
+                    self.counts.get(name, most)
+                    for arm in each.arms
+                    for name in lineage(self.study, arm)
+                    if arms[name].sequential
+                ),
+                default=most,
+            )
+            for each in self.study.diagnostics
+            if self.sealed.isdisjoint(each.arms)
+        }
+
+    @cached_property
+    def diagnostic_trials(self) -> list[TrialKey]:
+        shown = (each for each in self.study.diagnostics if each.name in self.diagnostics)
+        return [key for g in shown for key in self.looks.trials([g], self.diagnostics[g.name])]
 
     def verdict(self) -> Verdict:
-        study, void = self.study, self.void
-        results, statuses = ({}, []) if void else (self.results, self.statuses)
+        study, missing = self.study, [key for stop in self.stops for key in stop.missing]
+        if missing and (self.source == "table" or not self.void):
+            self.problems = dict.fromkeys(_absences(missing), "") | self.problems
+        results, statuses = ({}, []) if self.void else (self.results, self.statuses)
         problems = [f"{name}: {text}" if name else text for text, name in self.problems.items()]
+        counted = study.with_first_seeds(max(stop.seeds for stop in self.stops), self.counts)
+        ranged = study.looks if any(look_of(study, gate) for gate in self.gates) else None
         verdict = Verdict(
             study.name,
             study.mechanism,
@@ -112,57 +157,64 @@ class _Judgement:
             source=self.source,
             problems=tuple(problems[:MAX_PROBLEMS]),
             stages=tuple(
-                StageResult(stage.name, statuses[index] if index < len(statuses) else "skipped")
-                for index, stage in enumerate(study.stages)
+                StageResult(stage.name, status or "skipped")
+                for stage, status in zip_longest(study.stages, statuses)
                 if stage.name is not None
             ),
             validity=tuple(self.validity.get(c.name) or unjudged(c) for c in study.validity),
-            seeds=max((study.arms[name].seeds for g in self.gates for name in g.arms), key=len),
+            seeds=max((counted.arms[name].seeds for g in self.gates for name in g.arms), key=len),
+            seed_range=(ranged.min, ranged.max) if ranged else None,
+            paired=study.paired,
             unmatched=not any(_compares_matched_arms(study, gate) for gate in self.gates),
             method=f"seeds-by-items/{study.rules['bounds']}",
         )
-        if void:
-            return verdict
+        if self.void:
+            seen = {key.seed for key in self.evidence}
+            return replace(verdict, seeds=tuple(seed for seed in verdict.seeds if seed in seen))
         diagnostics = tuple(map(self._diagnose, study.diagnostics))
-        selections = self.selector.selections()
+        used = dict.fromkeys([*(stop.seeds for stop in self.stops), *self.diagnostics.values()])
+        selections = [each for seeds in used for each in self.looks.at(seeds).selections()]
         shown = {key.arm for key in self.evidence} - self.sealed
+        opened = [each for each in study.diagnostics if each.name in self.diagnostics]
+        selector = self.looks.at(self.stops[-1].seeds) if len(used) == 1 else self.looks.of(counted)
         return replace(
             verdict,
             outcome=_OUTCOMES[statuses[-1]],
-            blocked_at=None if statuses[-1] == "pass" else self.reached[-1].stage.name,
+            blocked_at=None if statuses[-1] == "pass" else self.stops[-1].step.stage.name,
             diagnostics=diagnostics,
-            selections=selections,
-            arms=ablation_table(self.selector, self.gates, self.diagnostics, shown),
+            selections=tuple(selections),
+            arms=ablation_table(selector, self.gates, opened, shown),
         )
 
-    def _judge_step(self, step: stages.Step) -> None:
-        needed = self._trials([gate for each in self.reached for gate in each.checks])
-        self.missing = tuple(key for key in needed if key not in self.evidence)
-        if self.missing:
-            self.problems |= dict.fromkeys(_absences(self.missing), "")
-            return
-        rows = (*self._measured_parity(needed), *check_items(self.selector, self.gates))
-        self.parity = tuple(sorted(rows, key=lambda row: CHECKS.index(row.check)))
-        for check in step.validity:
+    def _judge(self, stop: Stop) -> GateStatus | None:
+        selector, gates = self.looks.at(stop.seeds), stop.step.stage.gates
+        for check in stop.step.validity:
             try:
-                self.validity[check.name] = judge_gate(self.selector, check)
+                self.validity[check.name] = judge_gate(selector, check)
             except EvidenceError as error:
                 self.problems.setdefault(str(error), check.name)
-        sharing = risk_sharers(self.study)
-        for gate in step.stage.gates:
+        for gate in gates:
             try:
-                self.results[gate.name] = judge_gate(self.selector, gate, sharing)
-                self.selector.require_held_out(gate)
+                self.results[gate.name] = judge_gate(selector, gate)
+                selector.require_held_out(gate)
             except EvidenceError as error:
                 self.problems.setdefault(str(error), gate.name)
-        if not self.problems:
-            statuses = (self.results[gate.name].status or "pass" for gate in step.stage.gates)
-            self.statuses.append(min(statuses, key=RANK.__getitem__))
+        if self.problems:
+            return None
+        return min((self.results[gate.name].status for gate in gates), key=RANK.__getitem__)
 
-    def _trials(self, gates: Sequence[Gate]) -> tuple[TrialKey, ...]:
-        if self.source == "table":
-            return stages.trials_read(self.study, gates)
-        return self.study.trials_for(gates)
+    def _check_parity(self) -> None:
+        """Of the stages that are judged. Of one that waits, only what more seeds cannot undo."""
+        rows = [*self._measured_parity(key for stop in self.stops for key in stop.trials)]
+        if waiting := [stop for stop in self.stops if stop.missing]:
+            rows = [row for row in rows if row.check != "config"]
+            self.problems |= {text: "" for s in waiting for text in self.looks.absent_columns(s)}
+        for seeds in dict.fromkeys(stop.seeds for stop in self.stops if not stop.missing):
+            judged = (stop for stop in self.stops if stop.seeds == seeds and not stop.missing)
+            gates = [gate for stop in judged for gate in stop.step.stage.gates]
+            rows += check_items(self.looks.at(seeds), gates)
+        if not waiting or any(row.voids for row in rows):
+            self.parity = tuple(sorted(rows, key=lambda row: [*self.study.rules].index(row.check)))
 
     def _measured_parity(self, keys: Iterable[TrialKey]) -> tuple[ParityResult, ...]:
         if self.source == "table":
@@ -176,23 +228,23 @@ class _Judgement:
     @cached_property
     def _later_mismatches(self) -> list[ParityResult]:
         """What parity finds once the trials that only diagnostics read are added."""
-        deciding = [gate for step in self.reached for gate in step.checks]
-        keys = self._trials([*deciding, *self.diagnostics])
-        if len(keys) == len(self._trials(deciding)):
+        deciding = dict.fromkeys(key for stop in self.stops for key in stop.trials)
+        if deciding.keys() >= {*self.diagnostic_trials}:
             return []
-        return [row for row in self._measured_parity(keys) if row.voids]
+        rows = self._measured_parity([*deciding, *self.diagnostic_trials])
+        return [row for row in rows if row.voids]
 
     def _diagnose(self, diagnostic: Gate) -> GateResult:
         if closed := sorted(self.sealed.intersection(diagnostic.arms)):
             return unjudged(diagnostic, ("sealed", first_few(closed)))
+        selector = self.looks.at(self.diagnostics[diagnostic.name])
         try:
-            result = judge_gate(self.selector, diagnostic)
+            result = judge_gate(selector, diagnostic)
         except EvidenceError as error:
             return unjudged(diagnostic, ("unreadable", str(error)))
-        gated = stages.arms_of(self.gates)
-        later = {*diagnostic.arms} - gated or {*diagnostic.arms}
+        later = {*diagnostic.arms} - stages.arms_of(self.gates) or {*diagnostic.arms}
         rows = [row for row in self._later_mismatches if later.intersection(row.arms)]
-        rows += [row for row in check_items(self.selector, [diagnostic]) if row.voids]
+        rows += [row for row in check_items(selector, [diagnostic]) if row.voids]
         return replace(result, facts=(*result.facts, *(("parity", row) for row in rows)))
 
 

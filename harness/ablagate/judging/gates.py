@@ -10,6 +10,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from fractions import Fraction
+from functools import partial
 
 from ablagate.judging.claims import Claims, Condition
 from ablagate.judging.data import estimates
@@ -17,12 +18,15 @@ from ablagate.judging.data.errors import EvidenceError
 from ablagate.judging.data.reader import Group
 from ablagate.judging.data.selection import Selector
 from ablagate.judging.stats.bounds import VERSIONS, Bounds
+from ablagate.judging.stats.looks import risk_at
 from ablagate.judging.verdict import Fact, GateResult, GateStatus, GroupResult
 from ablagate.study.expression import terms
 from ablagate.study.plan import MEASURED, Gate, Study
+from ablagate.study.reads import left_to_chance
 
 DEFAULT_LEVEL = Fraction(95, 100)
 RANK: dict[GateStatus | None, int] = {"miss": 0, "inconclusive": 1, "pass": 2, None: 2}
+_rank = RANK.__getitem__
 
 
 @dataclass(frozen=True)
@@ -33,8 +37,11 @@ class Risks:
     missing: float
 
     @staticmethod
-    def of(gate: Gate, groups: int, sharing: int, needed: int) -> Risks:
+    def of(study: Study, gate: Gate, groups: int, needed: int) -> Risks:
+        """The gates that can close the study on their bounds, in any stage, share that risk."""
         risk = 1 - (gate.confidence or DEFAULT_LEVEL)
+        deciding = any(gate is each for each in study.gates)
+        sharing = sum(each.confidence is not None for each in study.gates if deciding) or 1
         ways = 2 if gate.claim.comparisons[1:] or "==" in gate.claim.comparisons else 1
         return Risks(float(risk / (groups - needed + 1)), float(risk / (sharing * needed * ways)))
 
@@ -49,11 +56,6 @@ class _Judged:
     """What its bounds, as shown, would make of it."""
 
 
-def risk_sharers(study: Study) -> int:
-    """The gates that can close the study on their bounds, in any stage."""
-    return sum(gate.confidence is not None for gate in study.gates) or 1
-
-
 def unjudged(gate: Gate, *facts: Fact) -> GateResult:
     return GateResult(
         gate.name,
@@ -62,31 +64,58 @@ def unjudged(gate: Gate, *facts: Fact) -> GateResult:
         level=float(gate.confidence or DEFAULT_LEVEL),
         decided_by="bounds" if gate.confidence else "estimate",
         at_least=gate.at_least,
+        worthwhile=float(gate.worthwhile.value) if gate.worthwhile else None,
         where=dict(gate.where),
         facts=facts,
     )
 
 
-def judge_gate(selector: Selector, gate: Gate, sharing: int = 1) -> GateResult:
+def judge_gate(selector: Selector, gate: Gate) -> GateResult:
     """Raises EvidenceError if the evidence does not allow an answer."""
     try:
-        return _judge(Claims(selector, gate), sharing)
+        return _judge(Claims(selector, gate))
     except OverflowError:
         raise EvidenceError("A value is too large to be a finite number.") from None
 
 
-def _judge(claims: Claims, sharing: int) -> GateResult:
-    gate, groups = claims.gate, claims.groups()
-    bounds = VERSIONS[claims.reader.study.rules["bounds"]](
-        claims.luck, seeds_vary=gate.over is None
+def status_of(selector: Selector, gate: Gate) -> GateStatus | None:
+    """`judge_gate`'s status without the rest, which is all that a look needs."""
+    claims = Claims(selector, gate)
+    groups, needed, bounds, risks = _terms(claims)
+    statuses = (
+        min((_status(claims, each, bounds, risks) for each in claims.conditions(group)), key=_rank)
+        for group in groups
+    )
+    return sorted(statuses, key=_rank)[-needed]
+
+
+def look_of(study: Study, gate: Gate) -> int:
+    """How many seeds of the study's range `gate` reads; 0 if it has no range."""
+    return max((len(study.arms[n].seeds) for n in gate.arms if study.arms[n].sequential), default=0)
+
+
+def _terms(claims: Claims) -> tuple[list[Group], int, Bounds, Risks]:
+    gate, groups, study = claims.gate, claims.groups(), claims.reader.study
+    seeds = look_of(study, gate)
+    bounds = VERSIONS[study.rules["bounds"]](
+        claims.luck,
+        seeds_vary=gate.over is None,
+        paired=study.paired,
+        at_look=partial(risk_at, study.looks, seeds) if study.looks and seeds else float,
     )
     needed = gate.at_least or len(groups)
-    risks = Risks.of(gate, len(groups), sharing, needed)
+    return groups, needed, bounds, Risks.of(study, gate, len(groups), needed)
+
+
+def _judge(claims: Claims) -> GateResult:
+    gate = claims.gate
+    groups, needed, bounds, risks = _terms(claims)
     judged = [_judge_group(claims, group, bounds, risks) for group in groups]
     noises = list(bounds.noises.values())
     result = replace(
         unjudged(gate),
         status=None,
+        by_chance=left_to_chance(gate, claims.reader.study.metrics),
         covers=tuple(s for s in ("seeds", "items") if any(s in each.covers for each in noises)),
         percent=claims.is_share(groups[0]),
         groups=tuple(each.result for each in judged) if gate.each else (),
@@ -100,7 +129,7 @@ def _judge(claims: Claims, sharing: int) -> GateResult:
     result = replace(result, value=deciding.value, low=deciding.low, high=deciding.high)
     if condition.comparison is None:
         return result
-    clear = sorted((each.clear for each in judged), key=RANK.__getitem__)[-needed]
+    clear = sorted((each.clear for each in judged), key=_rank)[-needed]
     result = replace(
         result,
         status=deciding.status,
@@ -113,7 +142,7 @@ def _judge(claims: Claims, sharing: int) -> GateResult:
     if not gate.confidence:
         return result
     result = replace(result, pass_level=1 - risks.passing, miss_level=1 - risks.missing)
-    return replace(result, facts=(*result.facts, *_why_undecided(gate, result, clear)))
+    return replace(result, facts=(*result.facts, *_why(claims, condition, result, clear)))
 
 
 def _judge_group(claims: Claims, group: Group, bounds: Bounds, risks: Risks) -> _Judged:
@@ -125,17 +154,21 @@ def _judge_group(claims: Claims, group: Group, bounds: Bounds, risks: Risks) -> 
         status: GateStatus | None = None
         clear: GateStatus | None = None
         if condition.comparison:
-            clear = _by_bounds(condition, bounds, Risks(shown, shown))
-            status = "pass" if condition.holds_at(condition.value) else "miss"
-            if gate.confidence and _one_seed(gate, condition):
-                status = "inconclusive"
-            elif gate.confidence:
-                status = _by_bounds(condition, bounds, risks)
+            clear = _by_bounds(gate, condition, bounds, Risks(shown, shown))
+            status = _status(claims, condition, bounds, risks)
         low, high = (_bound(condition, bounds, side, shown) for side in (-1, 1))
         numbers = (None if x is None else float(x) for x in (condition.value, low, high))
         judged.append(_Judged(GroupResult(claims.named(group), status, *numbers), condition, clear))
     deciding = min(judged, key=lambda each: (RANK[each.result.status], each.condition.margin))
-    return replace(deciding, clear=min((each.clear for each in judged), key=RANK.__getitem__))
+    return replace(deciding, clear=min((each.clear for each in judged), key=_rank))
+
+
+def _status(claims: Claims, condition: Condition, bounds: Bounds, risks: Risks) -> GateStatus:
+    if not claims.gate.confidence:
+        return "pass" if condition.holds_at(condition.value) else "miss"
+    if _too_few_seeds(claims, condition):
+        return "inconclusive"
+    return _by_bounds(claims.gate, condition, bounds, risks)
 
 
 def _bound(condition: Condition, bounds: Bounds, side: int, risk: float) -> Fraction | None:
@@ -143,8 +176,8 @@ def _bound(condition: Condition, bounds: Bounds, side: int, risk: float) -> Frac
     return condition.value if bound == condition.quantity.value else bound
 
 
-def _by_bounds(condition: Condition, bounds: Bounds, risks: Risks) -> GateStatus:
-    """It passes if it holds at its worst bound, and misses if it fails at its best."""
+def _by_bounds(gate: Gate, condition: Condition, bounds: Bounds, risks: Risks) -> GateStatus:
+    """It passes if it holds at its worst bound, and misses if its best is not worthwhile."""
     assert condition.comparison is not None
     worst = {">": (-1,), "<": (1,), "=": (-1, 1)}[condition.comparison[0]]
     ends = (_bound(condition, bounds, side, risks.passing) for side in worst)
@@ -152,6 +185,8 @@ def _by_bounds(condition: Condition, bounds: Bounds, risks: Risks) -> GateStatus
         return "pass"
     for side in worst:
         end = _bound(condition, bounds, -side, risks.missing)
+        if end is not None and gate.worthwhile:
+            end += side * gate.worthwhile.value
         if (
             end is not None
             and not condition.holds_at(end)
@@ -161,12 +196,18 @@ def _by_bounds(condition: Condition, bounds: Bounds, risks: Risks) -> GateStatus
     return "inconclusive"
 
 
-def _one_seed(gate: Gate, condition: Condition) -> bool:
-    """Whether the gate speaks for all seeds on the strength of one."""
+def _too_few_seeds(claims: Claims, condition: Condition) -> bool:
+    """Whether the gate speaks for all seeds on the strength of one, or before its first look."""
+    gate, study = claims.gate, claims.reader.study
+    if study.looks and 0 < look_of(study, gate) < study.looks.min:
+        return True
     if gate.over or "seed" in gate.each:
         return False
     readings = estimates.readings(condition.quantity)
-    return all(len(r.by_seed) == 1 for r in readings) and not all(r.counted for r in readings)
+    lone = [each for each in readings if len(each.by_seed) == 1 and not each.counted]
+    if not study.paired and any(study.arms[each.view.arm].matched_by_default for each in lone):
+        return True
+    return bool(lone) and all(len(each.by_seed) == 1 for each in readings)
 
 
 def _has_bounds(result: GroupResult | GateResult) -> bool:
@@ -203,13 +244,22 @@ def _facts(claims: Claims, bounds: Bounds) -> Iterator[Fact]:
         yield ("recurring-ids",)
 
 
-def _why_undecided(gate: Gate, result: GateResult, clear: GateStatus | None) -> Iterator[Fact]:
+def _why(
+    claims: Claims, condition: Condition, result: GateResult, clear: GateStatus | None
+) -> Iterator[Fact]:
+    gate, study = claims.gate, claims.reader.study
+    if result.status == "pass" and gate.worthwhile:
+        best = result.high if 1 in condition.signs else result.low
+        if best is not None and abs(best - condition.threshold) < gate.worthwhile.value:
+            yield ("less-than-worthwhile",)
     if result.status != "inconclusive":
         return
-    if not _has_bounds(result):
-        yield ("no-bounds",)
-    elif "seeds" not in result.covers and not gate.over and "seed" not in gate.each:
+    if study.looks and 0 < look_of(study, gate) < study.looks.min:
+        yield "before-first-look", study.looks.min
+    elif _too_few_seeds(claims, condition):
         yield ("one-seed",)
+    elif not _has_bounds(result):
+        yield ("no-bounds",)
     elif clear != "inconclusive":
         level = result.miss_level if clear == "miss" else result.pass_level
         yield "shared-risk", clear, level

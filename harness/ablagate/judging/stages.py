@@ -3,8 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from ablagate.study.expression import terms
-from ablagate.study.plan import Gate, Stage, Study, TrialKey
+from ablagate.study.plan import Gate, Stage, Study
 
 
 @dataclass(frozen=True)
@@ -45,14 +44,3 @@ def sealed(study: Study, reached: Sequence[Step]) -> set[str]:
 
 def arms_of(gates: Iterable[Gate]) -> set[str]:
     return {name for gate in gates for name in gate.arms}
-
-
-def trials_read(study: Study, gates: Sequence[Gate]) -> tuple[TrialKey, ...]:
-    """`Study.trials_for` without the prerequisites, which a table need not hold."""
-    points = {
-        (term.arm, point)
-        for gate in gates
-        for term in terms(gate.claim)
-        for point in study.arms[term.arm].points_for(term.at)
-    }
-    return tuple(key for key in study.trials_for(gates) if (key.arm, key.point) in points)

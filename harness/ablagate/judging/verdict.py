@@ -48,6 +48,9 @@ class GateResult:
     level: float = 0.95
     """The confidence of each one-sided bound."""
     decided_by: Literal["estimate", "bounds"] = "estimate"
+    by_chance: bool = False
+    """Whether chance bears on it, as it does not on `==`, `each: seed`, counts and parameters."""
+    worthwhile: float | None = None
     within_noise: bool = False
     """Decided by its estimate, though the bounds lie on both sides of the threshold."""
     covers: tuple[Literal["seeds", "items"], ...] = ()
@@ -128,6 +131,10 @@ class Verdict:
     arms: tuple[ArmResult, ...] = ()
     selections: tuple[Selection, ...] = ()
     seeds: tuple[int, ...] = ()
+    """Those that counted."""
+    seed_range: tuple[int, int] | None = None
+    """The fewest and most seeds of a sequential study."""
+    paired: bool = True
     unmatched: bool = False
     """No gate compares two arms that were held to parity."""
     regressed: bool = False

@@ -66,7 +66,7 @@ class Branch:
             units={each: units * more for each, units in self.noise.items.units.items()},
             fewest={each: units * more for each, units in self.noise.items.fewest.items()},
         )
-        return replace(self.noise, deviations=deviations, items=items)
+        return replace(self.noise, deviations=[deviations], items=items)
 
 
 class PilotGate:
@@ -210,8 +210,10 @@ def _correlation(noises: list[Noise]) -> Array:
             own = one.items.variance, other.items.variance
             covariance = (total - sum(own)) / 2
         elif not (one.items or other.items) and one.seeds == other.seeds:
-            own = float((one.deviations**2).sum()), float((other.deviations**2).sum())
-            covariance = float((one.deviations * other.deviations).sum())
+            if one.deviations[1:] or other.deviations[1:]:
+                continue
+            ours, theirs = one.deviations[0], other.deviations[0]
+            own, covariance = (float(ours @ ours), float(theirs @ theirs)), float(ours @ theirs)
         else:
             continue
         if all(own):

@@ -12,7 +12,7 @@ import numpy as np
 from ablagate.evidence.arrays import Array
 from ablagate.judging.claims import Condition
 from ablagate.judging.data.estimates import Estimate, Extreme, Quantity
-from ablagate.judging.gates import RANK, Risks, risk_sharers
+from ablagate.judging.gates import RANK, Risks
 from ablagate.judging.stats.bounds import branch_risk
 from ablagate.power.model import Branch, Pilot, PilotGate
 from ablagate.study.plan import Study
@@ -61,7 +61,7 @@ class Simulation:
         count = len(model.groups) * (self.seeds if per_seed else 1)
         share = self._growth if per_seed else 1
         needed = min(math.ceil(gate.at_least * share), count) if gate.at_least else count
-        risks = Risks.of(gate, count, risk_sharers(self.study), needed)
+        risks = Risks.of(self.study, gate, count, needed)
         ranks = [
             np.min([self._condition(model, each, risks, shift) for each in conditions], axis=0)
             for conditions in model.groups

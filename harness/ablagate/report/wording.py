@@ -14,7 +14,10 @@ _NOTES = {
     "selected": "the bounds allow for choosing {} as the best of {}",
     "recurring-ids": "an id that recurs under several labels counts as one item",
     "no-bounds": "no bounds: nothing varied, there is a single unit, or a denominator may be zero",
-    "one-seed": "one seed cannot show how seeds vary",
+    "one-seed": "one seed cannot show how seeds vary: bring more seeds, or add `over: items` or "
+    "`confidence: none`",
+    "before-first-look": "the first look needs {} seeds",
+    "less-than-worthwhile": "the effect is real, but less than worthwhile",
     "shared-risk": "a {} needs {:.2%} confidence, since comparisons share the risk",
     "sealed": "only skipped stages read {}",
     "unreadable": "{}",

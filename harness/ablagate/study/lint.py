@@ -4,8 +4,9 @@ from collections.abc import Iterator
 
 from ablagate.errors import InputError
 from ablagate.study.contrast import opposed
-from ablagate.study.expression import Name, Term, directions, walk
-from ablagate.study.plan import Gate, Select, Study, Where
+from ablagate.study.expression import Name, Term, directions, terms, walk
+from ablagate.study.plan import MEASURED, Gate, Select, Study, Where
+from ablagate.study.reads import base_terms
 
 
 def check_comparisons(study: Study) -> None:
@@ -37,14 +38,33 @@ def check_runnable(study: Study) -> None:
                 fix="Set `run: module:function` or `command`. For results that you already have, "
                 "use `ablagate judge`.",
             )
+    for gate in study.every_gate:
+        _check_range(study, gate)
     for gate in (*study.gates, *study.validity):
-        seeds = max(len(study.arms[name].seeds) for name in gate.arms)
-        if gate.confidence and gate.over is None and seeds < 2:
+        read = {base.name for term in terms(gate.claim) for base in base_terms(study, term)}
+        counted = read <= {*MEASURED} - {"seconds", *study.metrics}
+        one_seed = all(len(study.arms[name].seeds) < 2 for name in gate.arms)
+        if gate.confidence and one_seed and not (gate.over or counted or "seed" in gate.each):
             raise InputError(
-                f"`{gate.name}` asks for confidence, but one seed cannot show how seeds vary.",
+                f"`{gate.name}` cannot be decided: one seed cannot show how seeds vary.",
                 at=gate.at,
-                fix="List more `seeds`, or add `over: items` to claim these checkpoints only.",
+                fix="There are three ways on:\n"
+                "  seeds: {min: 3, max: 10}   more seeds, run only until the study is decided\n"
+                "  over: items                bounds for these checkpoints only\n"
+                "  confidence: none           the estimate decides, and the verdict says so",
             )
+
+
+def _check_range(study: Study, gate: Gate) -> None:
+    """Nobody knows beforehand which seeds of a range will count, or how many."""
+    for term in terms(gate.claim):
+        arm = study.arms[term.arm]
+        filters = [gate.where, dict(term.at), *(where for _, where in _columns(study, term.name))]
+        filters += [arm.select.where] if arm.select else []
+        named = any("seed" in each for each in filters) or (gate.at_least and "seed" in gate.each)
+        if arm.sequential and named:
+            message = f"`{gate.name}` names or counts seeds, and `{arm.name}` has a range of them."
+            raise InputError(message, at=gate.at, fix="List the seeds, as in `seeds: [0, 1, 2]`.")
 
 
 def _check_selection(study: Study, gate: Gate, term: Term, direction: int, select: Select) -> None:

@@ -7,7 +7,7 @@ from fractions import Fraction
 from typing import Any
 
 from ablagate.study.contrast import flattened
-from ablagate.study.expression import Name, terms, walk
+from ablagate.study.expression import Name, Number, terms, walk
 from ablagate.study.plan import Arm, Gate, Metric, Study
 
 Meaning = dict[tuple[str, ...], object]
@@ -20,6 +20,7 @@ def meaning(study: Study) -> Meaning:
         ("study",): study.name,
         ("mechanism",): study.mechanism,
         ("hypothesis",): study.hypothesis,
+        ("paired",): None if study.paired else "false",
         ("scope",): _plain(list(study.scope)),
         ("stages",): _plain([stage.name for stage in study.stages if stage.name], ordered=True),
     }
@@ -27,6 +28,11 @@ def meaning(study: Study) -> Meaning:
         found["succeeds",] = _plain(vars(study.succeeds))
     for name, arm in study.arms.items():
         found |= {("arms", name, *key): value for key, value in _arm(arm)}
+        if arm.sequential and study.looks:
+            first = f", first: {arm.seeds[0]}" if arm.seeds[0] else ""
+            found["arms", name, "seeds"] = (
+                f"{{min: {study.looks.min}, max: {study.looks.max}{first}}}"
+            )
     for name, metric in study.metrics.items():
         found |= _fields(("metrics", name), metric)
     for stage in study.stages:
@@ -83,12 +89,21 @@ def changes(before: Study, after: Study, *, goalposts: bool = False) -> tuple[st
 
 def _is_goalpost(path: tuple[str, ...]) -> bool:
     in_arm = path[0] == "arms" and path[2] in ("seeds", "select")
-    return in_arm or path[0] in ("gates", "stages", "validity", "metrics")
+    return in_arm or path[0] in ("gates", "stages", "validity", "metrics", "paired")
 
 
 def _arm(arm: Arm) -> Iterator[tuple[tuple[str, ...], object]]:
     for key in (field.name for field in fields(arm)):
-        if key not in ("name", "at", "parent", "resources", "config", "sweep"):
+        if key not in (
+            "name",
+            "at",
+            "label",
+            "sequential",
+            "parent",
+            "resources",
+            "config",
+            "sweep",
+        ):
             yield (key,), _plain(getattr(arm, key), ordered=key == "command")
     yield ("from",), arm.parent
     yield ("resources", "cpus"), str(arm.resources.cpus)
@@ -120,6 +135,8 @@ def _plain(value: Any, ordered: bool = False) -> str:
         case Mapping():
             pairs = sorted(f"{key}: {text}" for key in value if (text := _plain(value[key])))
             return f"{{{', '.join(pairs)}}}" if pairs else ""
+        case Number():
+            return f"{float(value.value):.15g}"
         case _ if is_dataclass(value):
             return _plain(vars(value))
         case tuple() | list():

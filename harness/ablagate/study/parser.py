@@ -70,6 +70,14 @@ def parse_metric(text: str) -> Expression:
     return expression
 
 
+def parse_amount(text: str) -> Number:
+    """`0.002` or `1pp`. Raises InputError."""
+    parser = _Parser(text)
+    if re.fullmatch(_NUMBER, text.strip()) and isinstance(number := parser.factor(), Number):
+        return number
+    raise InputError(f"`{text:.60}` is not an amount.", fix="Write one such as 0.002 or 1pp.")
+
+
 def parse_arm(text: str) -> tuple[str, Point]:
     """`static` or `static(depth=10)`. Raises InputError."""
     parser = _Parser(text)

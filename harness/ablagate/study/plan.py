@@ -5,17 +5,17 @@ the field existed". The defaults that users get are filled in by `loading`.
 """
 
 import itertools
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from functools import cached_property
 from pathlib import Path
-from typing import Annotated, Any, Literal, NamedTuple
+from typing import Annotated, Any, Literal, NamedTuple, Self
 
 from ablagate.errors import Location
-from ablagate.study.expression import Claim, Expression, Point, Scalar, arm_at, terms
+from ablagate.study.expression import Claim, Expression, Number, Point, Scalar, arm_at, terms
+from ablagate.study.launch import Launch
 from ablagate.study.parity import ParityGroup
-from ablagate.study.results import Results
 
 Role = Literal["treatment", "control", "reference", "step"]
 Where = Mapping[str, tuple[Scalar, ...]]
@@ -83,12 +83,19 @@ class Gate:
     at_least: int | None = None
     where: Where = field(default_factory=dict)
     confidence: Fraction | None = None
+    """None if its estimate or its value decides."""
     over: Literal["items"] | None = None
+    worthwhile: Annotated[Number, _AsText("parse_amount")] | None = None
     at: Location | None = field(default=None, compare=False, metadata=UNSIGNED)
 
     @cached_property
     def arms(self) -> tuple[str, ...]:
         return tuple(dict.fromkeys(term.arm for term in terms(self.claim)))
+
+    @property
+    def scaled(self) -> tuple[Expression, ...]:
+        """All that is in the gate's units."""
+        return (*self.claim.sides, *([self.worthwhile] if self.worthwhile else []))
 
 
 @dataclass(frozen=True)
@@ -110,37 +117,21 @@ class Select:
 
 
 @dataclass(frozen=True)
-class Resources:
-    cpus: int = 1
-    gpus: int | None = None
-    """None if not said: the trial sees the machine's GPUs, as it would when run by hand."""
-    timeout: float | None = None
-    """Seconds."""
-
-
-@dataclass(frozen=True)
-class Arm:
-    """An arm or a step, with all that it inherits filled in.
-
-    `run` and `command` are never both set, and both are None only in a study for `judge`.
-    """
+class Arm(Launch):
+    """An arm or a step, with all that it inherits filled in."""
 
     name: str
     seeds: tuple[int, ...]
+    sequential: bool = False
+    """Whether `seeds` are the study's range, of which only the first few may count."""
     role: Role = "treatment"
     config: Mapping[str, Any] = field(default_factory=dict)
-    run: str | None = None
-    command: tuple[str, ...] | None = None
-    results: Results | None = None
     parent: str | None = None
     needs: tuple[str, ...] = ()
     sweep: Mapping[str, tuple[Scalar, ...]] = field(default_factory=dict)
     select: Select | None = None
-    inputs: tuple[str, ...] = ()
-    """Paths from the project root."""
-    resources: Resources = Resources()
-    reseed: bool = False
-    """Whether the trial's seed is mixed into any seed that the script sets."""
+    label: str | None = None
+    """Its name in tables from elsewhere, and in reports."""
     at: Location | None = field(default=None, compare=False, metadata=UNSIGNED)
 
     @cached_property
@@ -169,6 +160,16 @@ class Arm:
 
 
 @dataclass(frozen=True)
+class Looks:
+    """A range of seeds: the gates are looked at after `min`, and after each more up to `max`."""
+
+    min: int
+    max: int
+    levels: tuple[float, ...] = ()
+    """The risk of one bound at each look, for 5% over them all. Registration fixes it."""
+
+
+@dataclass(frozen=True)
 class Succession:
     mechanism: str
     because: str
@@ -193,6 +194,8 @@ class Study:
     succeeds: Succession | None
     rules: Mapping[str, int]
     """The bounds and each parity check that apply, with their versions; see `rules`."""
+    looks: Looks | None = None
+    paired: bool = True
     document: Mapping[str, Any] = field(default_factory=dict, metadata=UNSIGNED)
     """The study as it was written, as JSON, includes merged."""
     path: Path | None = field(default=None, metadata=UNSIGNED)
@@ -232,8 +235,8 @@ class Study:
             for other in others
         }
 
-    def trials_for(self, gates: Iterable[Gate]) -> tuple[TrialKey, ...]:
-        """Every trial that `gates` read, each after its prerequisites."""
+    def with_prerequisites(self, keys: Iterable[TrialKey]) -> tuple[TrialKey, ...]:
+        """Each trial once, after those that it reads."""
         ordered: dict[TrialKey, None] = {}
 
         def add(key: TrialKey) -> None:
@@ -242,9 +245,26 @@ class Study:
                     add(earlier)
                 ordered[key] = None
 
-        read = dict.fromkeys((term.arm, term.at) for gate in gates for term in terms(gate.claim))
-        for name, at in read:
+        for key in keys:
+            add(key)
+        return tuple(ordered)
+
+    def trials_read(self, gates: Iterable[Gate]) -> Iterator[TrialKey]:
+        for name, at in dict.fromkeys((t.arm, t.at) for gate in gates for t in terms(gate.claim)):
             arm = self.arms[name]
             for point, seed in itertools.product(arm.points_for(at), arm.seeds):
-                add(TrialKey(name, point, seed))
-        return tuple(ordered)
+                yield TrialKey(name, point, seed)
+
+    def trials_for(self, gates: Iterable[Gate]) -> tuple[TrialKey, ...]:
+        """Every trial that `gates` may read, each after its prerequisites."""
+        return self.with_prerequisites(self.trials_read(gates))
+
+    def with_first_seeds(self, count: int, counts: Mapping[str, int] = {}) -> Self:
+        """The study as it stands at a look: `count` seeds of its range, or as many as named."""
+        arms = {
+            name: replace(arm, seeds=arm.seeds[: counts.get(name, count)])
+            if arm.sequential
+            else arm
+            for name, arm in self.arms.items()
+        }
+        return replace(self, arms=arms)

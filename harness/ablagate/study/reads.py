@@ -1,21 +1,21 @@
 """What a study's terms read once derived metrics are written out, and on which scale."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from fractions import Fraction
 
 from ablagate.study.expression import (
     Binary,
     Call,
-    Claim,
     Expression,
     Name,
     Negate,
     Number,
     Term,
     terms,
+    walk,
 )
-from ablagate.study.plan import Metric, Study
+from ablagate.study.plan import Gate, Metric, Study
 
 Summand = tuple[Expression, Fraction]
 """Something that is added or compared, with the size of the plain factor on it."""
@@ -66,6 +66,19 @@ def base_terms(study: Study, term: Term) -> Iterator[Term]:
         yield term
 
 
+def left_to_chance(gate: Gate, metrics: Mapping[str, Metric]) -> bool:
+    """False for a bare value, `==`, `each: seed`, and a gate on counts and parameters alone."""
+
+    def is_size(name: str) -> bool:
+        if name not in metrics or (expression := metrics[name].expression) is None:
+            return name == "parameters" and name not in metrics
+        return all(is_size(node.name) for node in walk(expression) if isinstance(node, Name))
+
+    if gate.claim.comparisons in ((), ("==",)) or "seed" in gate.each:
+        return False
+    return not all(term.total == "count" or is_size(term.name) for term in terms(gate.claim))
+
+
 def deciding_labels(study: Study) -> frozenset[str]:
     """The labels that bear on the outcome: all but those that only diagnostics name."""
     read = [term for gate in (*study.gates, *study.validity) for term in terms(gate.claim)]
@@ -93,14 +106,14 @@ def sums(study: Study, sides: Iterable[Expression]) -> Iterator[list[Summand]]:
             yield from sums(study, [child])
 
 
-def shares(study: Study, claim: Claim) -> dict[Term, Fraction]:
+def shares(study: Study, gate: Gate) -> dict[Term, Fraction]:
     """The terms without a unit that are set against % or pp, so must lie in [-1, 1].
 
     Each comes with the factor by which the claim shrinks it first, as in `a.x / 100`.
     """
     return {
         node: min(factor, Fraction(1))
-        for summands in sums(study, claim.sides)
+        for summands in sums(study, gate.scaled)
         if any(isinstance(node, Number) and node.percent for node, _ in summands)
         for node, factor in summands
         if isinstance(node, Term) and factor and not metric_of(study, node).unit

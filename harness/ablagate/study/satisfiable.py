@@ -40,7 +40,7 @@ def check_satisfiable(study: Study) -> None:
 
 def _check_units(study: Study, gate: Gate) -> None:
     """Against a metric in percent, 0.5 could be half a point or half of all."""
-    for summands in sums(study, gate.claim.sides):
+    for summands in sums(study, gate.scaled):
         nodes = [node for node, factor in summands if factor <= 1]
         scaled = [n for n in nodes if isinstance(n, Term) and metric_of(study, n).unit]
         bare = [n for n, _ in summands if isinstance(n, Number) and n.value and not n.percent]
@@ -100,7 +100,7 @@ def _check_together(study: Study) -> None:
 class _Algebra:
     def __init__(self, study: Study, gate: Gate):
         self.study, self.claim = study, gate.claim
-        self.shares = shares(study, gate.claim)
+        self.shares = shares(study, gate)
 
     def margins(self) -> Iterator[tuple[_Sum, Comparison]]:
         """Each comparison as a sum that must be `>`, `>=` or `==` zero."""

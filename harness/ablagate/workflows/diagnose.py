@@ -37,7 +37,7 @@ def diagnose(
         if recorded.verdict.outcome == "void":
             raise Refusal("A void run shows no results.", fix="Mend it, and run it again.")
         _check_only_adds_diagnostics(recorded.study, plan)
-        plan = replace(plan, rules=recorded.study.rules)
+        plan = replace(plan, rules=recorded.study.rules, looks=recorded.study.looks)
         with Runner(plan, jobs=jobs, on=on, notify=notify) as runner:
             _restore_checkpoints(plan, runner, recorded.evidence)
             evidence = gather(plan, runner, recorded.evidence)
@@ -83,7 +83,7 @@ def _check_only_adds_diagnostics(before: Study, after: Study) -> None:
 def _restore_checkpoints(study: Study, runner: Runner, recorded: Evidence) -> None:
     """Hand `runner` the recorded trials that new ones read. One that is gone must rerun alike."""
     known = origins(recorded)
-    wanted = [key for key in pending(study, recorded) if key not in recorded]
+    wanted = list(pending(study, recorded).now)
     for key in wanted:
         wanted += [each for each in study.prerequisites(key).values() if each not in wanted]
     lost = [key for key in wanted if key in known and not runner.adopt(key, known[key].identity)]

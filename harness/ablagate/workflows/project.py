@@ -9,6 +9,7 @@ from pathlib import Path
 from ablagate.closure.fingerprint import Code, changed_files, read_code
 from ablagate.closure.history import History
 from ablagate.errors import InputError, Refusal
+from ablagate.judging.stats.looks import with_levels
 from ablagate.ledger.chain import Chain
 from ablagate.ledger.entry import Entry
 from ablagate.ledger.format1 import read_format_1
@@ -37,7 +38,7 @@ class Project:
         """`chain` reads a mechanism from the ledger at a root."""
         study = load(path, partial(_as_registered, chain or (lambda r, m: Ledger(r).chain(m))))
         assert study.root and study.path
-        return cls(study, study.root, shown(study.path))
+        return cls(with_levels(study), study.root, shown(study.path))
 
     @property
     def ledger(self) -> Ledger:

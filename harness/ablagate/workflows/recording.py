@@ -21,10 +21,10 @@ from ablagate.study.plan import Study, TrialKey
 def gather(
     study: Study, runner: Runner, known: Evidence | None = None
 ) -> dict[TrialKey, TrialEvidence]:
-    """Run what judging asks for, stage by stage, until it can decide."""
+    """Run what judging asks for, stage by stage and seed by seed, until it can decide."""
     evidence = dict(known or {})
-    while keys := pending(study, evidence):
-        evidence = runner.run(keys) | evidence
+    while (trials := pending(study, evidence)).now:
+        evidence = runner.run(*trials) | evidence
     return evidence
 
 

@@ -52,6 +52,7 @@ def run(
                 return standing
             if standing.history.has_registered(plan):
                 scope = dict(plan.scope)
+                plan = replace(plan, looks=standing.history.registration.resolved.looks)
                 writer.append(Start(mechanism=plan.mechanism, scope=scope, code=code.fingerprint))
             else:
                 writer.append(registration(standing, starts=True))

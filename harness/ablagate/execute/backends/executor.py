@@ -32,8 +32,8 @@ class Executor(Protocol):
     def wait(self, seconds: float) -> list[Ending]:
         """The jobs that have ended, their folders complete. Waits for one at most `seconds`."""
 
-    def close(self) -> None:
-        """Stop every job that a later run could not resume."""
+    def close(self, cancel: bool) -> None:
+        """Stop every job that a later run could not resume; with `cancel`, the others too."""
 
 
 def executor_named(name: str) -> Callable[[Path, int | None], Executor]:

@@ -49,7 +49,7 @@ class LocalExecutor:
             del self._shares[ending.path]
         return endings
 
-    def close(self) -> None:
+    def close(self, cancel: bool) -> None:
         self._pool.close()
 
     def _gpus_reserved(self, gpus: int | None) -> int:

@@ -66,7 +66,7 @@ class RayExecutor:
         done, _ = ray.wait(list(self._tasks), timeout=seconds)
         return [self._ending(task, self._tasks.pop(task)) for task in done]
 
-    def close(self) -> None:
+    def close(self, cancel: bool) -> None:
         with self._opened:
             for task in self._tasks:
                 ray.cancel(task, force=True)

@@ -78,13 +78,13 @@ class SlurmExecutor:
             del self._submitted[ending.path]
         return endings
 
-    def close(self) -> None:
+    def close(self, cancel: bool) -> None:
         kept = self._root / CACHE / "trials"
-        throwaway = [
-            s.id for s in self._submitted.values() if kept not in s.job.folder.path.parents
-        ]
-        if throwaway:
-            subprocess.run(["scancel", *throwaway], capture_output=True, check=False)
+        jobs = self._submitted.values()
+        if stopped := [s for s in jobs if cancel or kept not in s.job.folder.path.parents]:
+            subprocess.run(["scancel", *(s.id for s in stopped)], capture_output=True, check=False)
+        for each in stopped:
+            each.job.folder.ticket.unlink(missing_ok=True)
 
     def _submit(self, jobs: list[Job], cpus: int, gpus: int, timeout: float | None) -> None:
         executor = submitit.SlurmExecutor(self._logs)

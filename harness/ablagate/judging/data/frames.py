@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from copy import copy
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal, NamedTuple
@@ -117,6 +118,12 @@ class Frames:
         self.labels, self.placed = place(tables, [*sorted(deciding), "item"], spare)
         self._scalar = Layout(1, {}, self.labels)
         self._columns: dict[tuple[View, str], Column] = {}
+
+    def of(self, study: Study) -> Frames:
+        """The same evidence for a study with fewer seeds, without laying it out again."""
+        frames = copy(self)
+        frames.study, frames._columns = study, {}
+        return frames
 
     def column(self, view: View, name: str) -> Column:
         """What the trials themselves call `name` comes before what the harness measured."""

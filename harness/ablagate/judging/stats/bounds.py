@@ -7,10 +7,13 @@ states each rule, and benchmarks/error_rates.py measures how well they hold.
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
+from functools import cached_property, partial
 from typing import Literal
+
+import numpy as np
 
 from ablagate.evidence.arrays import Array
 from ablagate.judging.data.estimates import Estimate, Extreme, Quantity, Slope, combined, readings
@@ -37,18 +40,18 @@ SKEW_EVIDENCE = 3.0
 """Standard errors by which results must be skewed before a bound departs from t."""
 
 
-def seeds_and_items(seed: float, seeds: int, shared: float, df: float, risk: float) -> float:
+def seeds_and_items(seed: float, seed_df: float, shared: float, df: float, risk: float) -> float:
     """The margin of two variances: of the seeds' means, and what the items add to that.
 
     Satterthwaite's degrees of freedom trust a seed variance that is small by luck. That is
     harmless from three seeds at a risk of 5%, but gives 8% with two seeds, and triples a risk of
     0.5%. There, each variance gets its own t, which Banerjee proved never exceeds the risk.
     """
-    if seeds < 3 or risk < 0.05 or not (seed and shared):
-        own = (quantile(seeds - 1, risk) ** 2 * seed, quantile(df, risk) ** 2 * shared)
+    if seed_df < 2 or risk < 0.05 or not (seed and shared):
+        own = (quantile(seed_df, risk) ** 2 * seed, quantile(df, risk) ** 2 * shared)
         return math.sqrt(sum(own))
     share = seed / (seed + shared)
-    pooled = 1 / (share**2 / (seeds - 1) + (1 - share) ** 2 / df)
+    pooled = 1 / (share**2 / seed_df + (1 - share) ** 2 / df)
     return quantile(pooled, risk) * math.sqrt(seed + shared)
 
 
@@ -58,8 +61,8 @@ class Noise:
 
     slope: Slope
     scale: float
-    deviations: Array
-    """One for each seed; a single 0 if seeds are held fixed."""
+    deviations: Sequence[Array]
+    """For each set of runs that belong together, one for each seed. A single 0 if none vary."""
     items: ItemSpread | None
     luck: Mapping[Reading, Luck]
 
@@ -69,21 +72,38 @@ class Noise:
         luck: Mapping[Reading, Luck],
         *,
         seeds_vary: bool,
+        paired: bool = True,
         one_unit: OneUnit = ids_recur,
     ) -> Noise:
         scale = max(abs(c) * max(map(abs, reading.span)) for reading, c in slope.items()) or 1.0
         slope = {reading: c / scale for reading, c in slope.items()}
-        seeds = seeds_of(list(slope))
-        deviations = seed_deviations(slope, seeds) if seeds_vary else seed_deviations({}, [0])
-        return Noise(slope, scale, deviations, item_spread(slope, seeds, one_unit), luck)
+        related: dict[object, dict[Reading, float]] = {}
+        for reading, weight in slope.items():
+            related.setdefault(paired or reading.view, {})[reading] = weight
+        samples = [(part, seeds_of(list(part))) for part in related.values()]
+        deviations = [seed_deviations(*each) for each in samples if seeds_vary and each[1][1:]]
+        return Noise(
+            slope, scale, deviations or [np.zeros(1)], item_spread(samples, one_unit), luck
+        )
 
-    @property
+    @cached_property
     def seeds(self) -> int:
-        return len(self.deviations)
+        return min(map(len, self.deviations))
+
+    @cached_property
+    def _variances(self) -> list[float]:
+        return [float((d**2).sum()) / (len(d) * (len(d) - 1) or 1) for d in self.deviations]
 
     @property
     def seed_variance(self) -> float:
-        return float((self.deviations**2).sum()) / (self.seeds * (self.seeds - 1) or 1)
+        return sum(self._variances)
+
+    @property
+    def df(self) -> float:
+        """Welch's for equal numbers of runs. Otherwise that can be too many, so the fewest's."""
+        squares = sum(variance**2 for variance in self._variances)
+        welch = self.deviations[1:] and squares and {*map(len, self.deviations)} == {self.seeds}
+        return (self.seeds - 1) * (self.seed_variance**2 / squares if welch else 1)
 
     @property
     def own_seed_variance(self) -> float:
@@ -112,8 +132,8 @@ class Noise:
         risk /= math.prod(on_items.values())
         margin = self._margin(side, risk)
         if on_seeds and self.seeds > 1:
-            shared = quantile(self.seeds - 1, risk / math.prod(on_seeds.values()))
-            margin += (shared - quantile(self.seeds - 1, risk)) * math.sqrt(self.own_seed_variance)
+            shared = quantile(self.df, risk / math.prod(on_seeds.values()))
+            margin += (shared - quantile(self.df, risk)) * math.sqrt(self.own_seed_variance)
         return margin * self.scale
 
     def _margin(self, side: int, risk: float) -> float:
@@ -126,7 +146,7 @@ class Noise:
             # Chance in seeds can only add to that in items, however close the seeds happen to lie.
             margin = quantile(items.df, risk) * math.sqrt(items.variance)
             if self.seeds > 1:
-                both = seeds_and_items(self.seed_variance, self.seeds, items.shared, items.df, risk)
+                both = seeds_and_items(self.seed_variance, self.df, items.shared, items.df, risk)
                 margin = max(margin, both + self._medians(side, risk))
             margin = max(margin, self._beyond_t(items, side, risk))
         return margin
@@ -136,12 +156,13 @@ class Noise:
         if self.seeds == 1:
             return math.inf if chancy else 0.0
         variance = self.seed_variance
-        margin = quantile(self.seeds - 1, risk) * math.sqrt(variance) + self._medians(side, risk)
+        margin = quantile(self.df, risk) * math.sqrt(variance) + self._medians(side, risk)
         if not chancy:
             return margin
         units = dict.fromkeys(chancy, float(self.seeds))
         if all(each.success and len(each.parts[0].cohorts) == 1 for each in chancy):
-            skew = float((self.deviations**3).sum()) / self.seeds**3 / variance if variance else 0
+            third = sum(float((each**3).sum()) / len(each) ** 3 for each in self.deviations)
+            skew = third / variance if variance else 0
             as_items = ItemSpread(variance, 0, self.seeds - 1, skew, units, units)
             return max(margin, self._beyond_t(as_items, side, risk))
         if all(len(set(reading.by_seed.values())) == 1 for reading in chancy):
@@ -218,8 +239,19 @@ class Bounds:
 
     one_unit = staticmethod(ids_recur)
 
-    def __init__(self, luck: Mapping[Reading, Luck], *, seeds_vary: bool):
-        self._luck, self._seeds_vary = luck, seeds_vary
+    def __init__(
+        self,
+        luck: Mapping[Reading, Luck],
+        *,
+        seeds_vary: bool,
+        paired: bool = True,
+        at_look: Callable[[float], float] = float,
+    ):
+        """`at_look` gives the part of a risk that this look of a sequential study may take."""
+        self._of = partial(
+            Noise.of, luck=luck, seeds_vary=seeds_vary, paired=paired, one_unit=self.one_unit
+        )
+        self._at_look = at_look
         self.noises: dict[frozenset[tuple[Reading, float]], Noise] = {}
         self._margins: dict[object, float] = {}
 
@@ -241,15 +273,15 @@ class Bounds:
     def _noise(self, slope: Slope) -> Noise:
         key = frozenset(slope.items())
         if key not in self.noises:
-            self.noises[key] = Noise.of(
-                slope, self._luck, seeds_vary=self._seeds_vary, one_unit=self.one_unit
-            )
+            self.noises[key] = self._of(slope)
         return self.noises[key]
 
     def _margin(self, slope: Slope, side: int, risk: float) -> float:
         key = (frozenset(slope.items()), side, risk)
         if key not in self._margins:
-            self._margins[key] = self._noise(slope).margin(side, risk) if slope else 0.0
+            self._margins[key] = (
+                self._noise(slope).margin(side, self._at_look(risk)) if slope else 0.0
+            )
         return self._margins[key]
 
     def _of_extreme(self, quantity: Extreme, side: int, risk: float) -> Fraction | None:

@@ -33,6 +33,11 @@ def quantile(df: float, risk: float) -> float:
     return t
 
 
+def tail(df: float, t: float) -> float:
+    """The chance above a positive `t`."""
+    return math.exp(_tail(df, t)[0])
+
+
 def sign_rank(size: int, risk: float) -> int:
     """The largest k for which the k-th of `size` values bounds their median; 0 if none does."""
     rank, ways, below = 0, 1, 1

@@ -19,6 +19,8 @@ from ablagate.judging.data.estimates import Slope
 from ablagate.judging.data.exact import cell_sums
 from ablagate.judging.data.readings import Part, Reading
 
+Sample = tuple[Slope, Sequence[int]]
+"""Readings whose runs belong together seed by seed, and those seeds."""
 OneUnit = Callable[[Array, Array], bool]
 """Given each row's id and influence, whether the rows of one id make one unit."""
 
@@ -76,22 +78,23 @@ def seed_deviations(slope: Slope, seeds: Sequence[int]) -> Array:
     return np.asarray(deviations - deviations.mean())
 
 
-def item_spread(slope: Slope, seeds: Sequence[int], one_unit: OneUnit) -> ItemSpread | None:
-    """None if nothing in `slope` rests on a sample of items."""
-    sampled = {reading: weight for reading, weight in slope.items() if reading.sampled}
-    if not sampled:
+def item_spread(samples: Sequence[Sample], one_unit: OneUnit) -> ItemSpread | None:
+    """None if nothing rests on a sample of items."""
+    samples = [({r: c for r, c in slope.items() if r.sampled}, seeds) for slope, seeds in samples]
+    samples = [sample for sample in samples if sample[0]]
+    if not (sampled := [reading for slope, _ in samples for reading in slope]):
         return None
     layouts = [part.layout for reading in sampled for part in reading.parts]
     if clusters := sorted({reading.metric.cluster or "" for reading in sampled} - {""}):
-        spreads = [_spread(sampled, seeds, (cluster,))[0] for cluster in clusters]
+        spreads = [_summed_spread(samples, (cluster,))[0] for cluster in clusters]
         return max(spreads, key=lambda spread: spread.variance)
     across = {name for reading in sampled for name in reading.across}
     shared = (name for name in layouts[0].identity if all(name in e.identity for e in layouts))
     names = (*(name for name in shared if name not in across and name != "item"), "item")
-    spread, keys, influence = _spread(sampled, seeds, names)
+    spread, keys, influence = _summed_spread(samples, names)
     radix = layouts[0].labels["item"].radix
     if names[1:] and one_unit((keys % radix).astype(np.intp), influence):
-        return replace(_spread(sampled, seeds, ("item",))[0], recurring=True)
+        return replace(_summed_spread(samples, ("item",))[0], recurring=True)
     return spread
 
 
@@ -104,6 +107,29 @@ def results_go_together(ids: Array, influence: Array) -> bool:
     """Version 1 counted an id once only if its results went together by three standard errors."""
     cross = np.bincount(ids, influence) ** 2 - np.bincount(ids, influence * influence)
     return bool(cross.sum() > 3 * np.sqrt((cross * cross).sum()))
+
+
+def _summed_spread(
+    samples: Sequence[Sample], names: tuple[str, ...]
+) -> tuple[ItemSpread, Array, Array]:
+    """Unrelated runs still met the same items, so their mean influences add unit by unit."""
+    found = [_spread(slope, seeds, names) for slope, seeds in samples]
+    if len(found) == 1:
+        return found[0]
+    spreads, keys, means = zip(*found, strict=True)
+    units, places = np.unique(np.concatenate(keys), return_inverse=True)
+    mean = np.bincount(places, np.concatenate(means))
+    variance = float((mean * mean).sum())
+    spread = ItemSpread(
+        variance=variance,
+        shared=max(variance - sum(max(each.variance - each.shared, 0) for each in spreads), 0),
+        df=min(each.df for each in spreads),
+        skew=float((mean * mean * mean).sum()) / variance if variance else 0.0,
+        units={reading: count for each in spreads for reading, count in each.units.items()},
+        fewest={reading: count for each in spreads for reading, count in each.fewest.items()},
+        silent=variance == 0,
+    )
+    return spread, units, mean
 
 
 def _spread(

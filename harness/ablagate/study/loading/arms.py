@@ -2,23 +2,22 @@
 
 import graphlib
 import math
-import re
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
 from ablagate.study.loading import schema
 from ablagate.study.loading.document import Document, KeyPath, choices
-from ablagate.study.loading.results import build_results
+from ablagate.study.loading.launch import overlaid
 from ablagate.study.plan import Arm, Select, Where
 
 MAX_TRIALS = 100_000
 MAX_ARMS = 500
 
-_ENTRY = re.compile(r"[\w.\-/]+:[\w.]+")
 
-
-def build_arms(doc: Document, spec: schema.StudySpec) -> dict[str, Arm]:
+def build_arms(
+    doc: Document, spec: schema.StudySpec, seeds: tuple[int, ...], sequential: bool
+) -> dict[str, Arm]:
     """Steps, then arms, in the order written."""
     paths: dict[str, KeyPath] = {name: ("steps", name) for name in spec.steps}
     for name in spec.arms:
@@ -28,7 +27,7 @@ def build_arms(doc: Document, spec: schema.StudySpec) -> dict[str, Arm]:
     if len(paths) > MAX_ARMS:
         raise doc.error(("arms",), f"A study may have at most {MAX_ARMS} arms.", "Use `sweep`.")
     specs = spec.steps | spec.arms
-    shared = _overlaid(doc, (), Arm("", seeds=(0,)), spec)
+    shared = overlaid(doc, (), Arm("", seeds, sequential, config=spec.config), spec)
     built: dict[str, Arm] = {}
     trials = 0
     for name in _in_order_of_need(doc, specs, paths):
@@ -76,15 +75,19 @@ def _arm(
     name, is_step = str(path[1]), path[0] == "steps"
     base = built[spec.parent] if spec.parent else shared
     if base.role == "step" and len(base.seeds) == 1:
-        base = replace(base, seeds=shared.seeds)
+        base = replace(base, seeds=shared.seeds, sequential=shared.sequential)
     if is_step and spec.role:
         raise doc.error((*path, "role"), "A step has no role.", "Remove it, or make it an arm.")
     if both := sorted(spec.sweep.keys() & spec.config.keys()):
         message = f"`{both[0]}` is both swept and set in this arm's config."
         raise doc.error((*path, "sweep", both[0]), message, "Remove one of them.")
     arm = replace(
-        _overlaid(doc, path, base, spec),
+        overlaid(doc, path, base, spec),
         name=name,
+        label=spec.label,
+        seeds=tuple(sorted(spec.seeds or base.seeds)),
+        sequential=base.sequential and not spec.seeds,
+        config=_merged(base.config, spec.config),
         role="step" if is_step else spec.role or "treatment",
         parent=spec.parent,
         needs=tuple(dict.fromkeys([*base.needs, *spec.needs])),
@@ -97,34 +100,6 @@ def _arm(
             message = f"`{name}` runs at seeds that its prerequisite `{other.name}` does not."
             raise doc.error(path, message, f"Give `{other.name}` those seeds, or a single one.")
     return arm
-
-
-def _overlaid(doc: Document, path: KeyPath, base: Arm, spec: schema.Shared) -> Arm:
-    """`base`, with what `spec` says in place of what it inherited."""
-    if spec.run and spec.command:
-        raise doc.error((*path, "command"), "Both `run` and `command` are set.", "Keep one.")
-    if spec.run:
-        if not _ENTRY.fullmatch(spec.run):
-            fix = "Write module:function, such as models.net:trial. For a script, use `command`."
-            raise doc.error((*path, "run"), f"`{spec.run}` is not an entry point.", fix)
-        base = replace(base, run=spec.run, command=None, results=None)
-    if spec.command:
-        base = replace(base, run=None, command=tuple(spec.command))
-    if spec.results:
-        if path and base.run:
-            fix = "A `run` function reports through t.record and t.log. Remove `results`."
-            raise doc.error((*path, "results"), "`results` goes with `command`.", fix)
-        base = replace(base, results=build_results(doc, (*path, "results"), spec.results))
-    resources = vars(spec.resources) if spec.resources else {}
-    return replace(
-        base,
-        results=None if path and base.run else base.results,
-        seeds=tuple(sorted(spec.seeds or base.seeds)),
-        reseed=base.reseed if spec.reseed is None else spec.reseed,
-        config=_merged(base.config, spec.config),
-        inputs=tuple(sorted({*base.inputs, *spec.inputs})),
-        resources=replace(base.resources, **{k: v for k, v in resources.items() if v is not None}),
-    )
 
 
 def _merged(base: Mapping[str, Any], over: Mapping[str, Any]) -> dict[str, Any]:

@@ -10,14 +10,16 @@ from ablagate.study import rules
 from ablagate.study.loading import schema
 from ablagate.study.loading.arms import build_arms
 from ablagate.study.loading.document import Document, choices
-from ablagate.study.loading.gates import build_gates, build_metrics, build_stages
+from ablagate.study.loading.gates import GateBuilder
+from ablagate.study.loading.metrics import build_metrics
 from ablagate.study.loading.parity import build_parity
-from ablagate.study.plan import Arm, Study, Succession
+from ablagate.study.plan import Arm, Looks, Study, Succession
 
 
 def build(doc: Document, path: Path | None = None, root: Path | None = None) -> Study:
     spec = doc.validated(schema.StudySpec)
-    arms = build_arms(doc, spec)
+    seeds, looks = _seeds(doc, spec)
+    arms = build_arms(doc, spec, seeds, looks is not None)
     mechanism = spec.mechanism or spec.study
     if not is_mechanism_name(mechanism):
         raise doc.error(
@@ -28,16 +30,20 @@ def build(doc: Document, path: Path | None = None, root: Path | None = None) -> 
     if spec.succeeds and spec.succeeds.mechanism == mechanism:
         fix = "Give the successor a `mechanism` name of its own."
         raise doc.error(("succeeds",), "A mechanism cannot succeed itself.", fix)
+    metrics = build_metrics(doc, spec.metrics)
+    gates = GateBuilder(doc, spec, arms, metrics)
     return Study(
         name=spec.study,
         mechanism=mechanism,
         hypothesis=" ".join(spec.hypothesis.split()) if spec.hypothesis else None,
-        seeds=tuple(sorted(spec.seeds or [0])),
+        seeds=seeds,
+        looks=looks if any(arm.sequential for arm in arms.values()) else None,
+        paired=spec.paired,
         arms=arms,
-        metrics=build_metrics(doc, spec.metrics),
-        stages=build_stages(doc, spec, arms),
-        validity=build_gates(doc, ("validity",), spec.validity, arms),
-        diagnostics=build_gates(doc, ("diagnostics",), spec.diagnostics, arms),
+        metrics=metrics,
+        stages=gates.stages(),
+        validity=gates.section(("validity",), spec.validity),
+        diagnostics=gates.section(("diagnostics",), spec.diagnostics),
         parity=build_parity(doc, spec.parity, arms),
         scope=_scope(doc, spec, arms),
         succeeds=Succession(**vars(spec.succeeds)) if spec.succeeds else None,
@@ -46,6 +52,17 @@ def build(doc: Document, path: Path | None = None, root: Path | None = None) -> 
         path=path,
         root=root,
     )
+
+
+def _seeds(doc: Document, spec: schema.StudySpec) -> tuple[tuple[int, ...], Looks | None]:
+    if isinstance(spec.seeds, list):
+        return tuple(sorted(spec.seeds)), None
+    span = spec.seeds or schema.RangeSpec.model_validate({})
+    if span.min > span.max:
+        message = f"`min` is {span.min}, which is above `max`, {span.max}."
+        raise doc.error(("seeds",), message, "Write both, as in {min: 3, max: 20}.")
+    looks = Looks(span.min, span.max) if span.min < span.max else None
+    return tuple(range(span.first, span.first + span.max)), looks
 
 
 def is_mechanism_name(name: str) -> bool:

@@ -1,7 +1,7 @@
 """A study's document, validated against the schema, and errors that point into it."""
 
 import difflib
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, TypeVar, get_args, get_origin
 
@@ -12,6 +12,7 @@ from ablagate.errors import InputError, Location
 from ablagate.study.loading.values import Spec
 from ablagate.study.loading.yamlfile import locate
 
+T = TypeVar("T")
 S = TypeVar("S", bound=Spec)
 KeyPath = tuple[str | int, ...]
 
@@ -39,6 +40,12 @@ class Document:
     def error(self, path: KeyPath, message: str, fix: str | None = None) -> InputError:
         return InputError(message, at=self.at(*path), fix=fix)
 
+    def parsed(self, path: KeyPath, parse: Callable[[str], T], text: str) -> T:
+        try:
+            return parse(text)
+        except InputError as error:
+            raise self.error(path, error.message, error.fix) from None
+
     def validated(self, spec: type[S]) -> S:
         try:
             return spec.model_validate(self.data)
@@ -49,6 +56,8 @@ class Document:
 
     def _explained(self, spec: type[Spec], error: ErrorDetails) -> InputError:
         path, kind = error["loc"], error["type"]
+        if path[:1] == ("seeds",):
+            path = ("seeds", *path[2:])  # without the tag that says which form it has
         names = [step for step in path if isinstance(step, str)]
         key, within = ".".join(names), f" in `{'.'.join(names[:-1])}`" if names[1:] else ""
         if kind == "extra_forbidden":

@@ -1,146 +1,101 @@
-"""Metrics, gates, validity checks and diagnostics as written, to their parsed forms."""
+"""Gates, validity checks and diagnostics as written, to their resolved forms."""
 
-import graphlib
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from fractions import Fraction
-from typing import TypeVar
 
-from ablagate.errors import InputError
-from ablagate.study.expression import Name, Term, terms, walk
+from ablagate.study.expression import Claim, Number, Term, terms
 from ablagate.study.loading import schema
 from ablagate.study.loading.arms import where_of
 from ablagate.study.loading.document import Document, KeyPath, choices
-from ablagate.study.parser import parse_claim, parse_metric
+from ablagate.study.parser import parse_amount, parse_claim
 from ablagate.study.plan import Arm, Gate, Metric, Stage
+from ablagate.study.reads import left_to_chance
 
-MAX_DERIVED_SIZE = 200
-"""Values in a derived metric, once the metrics that it names are written out."""
+DEFAULT_CONFIDENCE = Fraction(95, 100)
 
-T = TypeVar("T")
-
-
-def build_metrics(doc: Document, specs: Mapping[str, schema.MetricSpec]) -> dict[str, Metric]:
-    metrics = {name: _metric(doc, name, spec) for name, spec in specs.items()}
-    uses = {
-        name: [node.name for node in walk(metric.expression) if isinstance(node, Name)]
-        for name, metric in metrics.items()
-        if metric.expression
-    }
-    try:
-        ordered = list(graphlib.TopologicalSorter(uses).static_order())
-    except graphlib.CycleError as error:
-        cycle = error.args[1]
-        message = f"These metrics are defined by each other: {' -> '.join(cycle)}."
-        fix = "To average a column of the same name, write {mean: COLUMN}."
-        raise doc.error(("metrics", cycle[0]), message, fix) from None
-    sizes: dict[str, int] = {}
-    for name in ordered:
-        expression = metrics[name].expression if name in metrics else None
-        nodes = walk(expression) if expression else ()
-        sizes[name] = sum(1 + (sizes[n.name] if isinstance(n, Name) else 0) for n in nodes)
-        if sizes[name] > MAX_DERIVED_SIZE:
-            message = f"Written out, `{name}` holds more than {MAX_DERIVED_SIZE} values."
-            raise doc.error(("metrics", name), message, "Record it as a column instead.")
-    return metrics
+_Spec = schema.GateSpec | schema.DiagnosticSpec
 
 
-def build_stages(
-    doc: Document, spec: schema.StudySpec, arms: Mapping[str, Arm]
-) -> tuple[Stage, ...]:
-    if spec.gates and not spec.stages:
-        return (Stage(None, build_gates(doc, ("gates",), spec.gates, arms)),)
-    if spec.gates or not spec.stages:
-        fix = "For example: gates: {helps: treatment.accuracy - control.accuracy >= 2pp}"
-        raise doc.error(("stages",), "A study needs either `gates` or `stages`.", fix)
-    seen: dict[str, str] = {}
-    for stage, gates in spec.stages.items():
-        for name in gates:
+@dataclass(frozen=True)
+class GateBuilder:
+    doc: Document
+    study: schema.StudySpec
+    arms: Mapping[str, Arm]
+    metrics: Mapping[str, Metric]
+
+    def stages(self) -> tuple[Stage, ...]:
+        gates, stages = self.study.gates, self.study.stages
+        if gates and not stages:
+            return (Stage(None, self.section(("gates",), gates)),)
+        if gates or not stages:
+            fix = "For example: gates: {helps: treatment.accuracy - control.accuracy >= 2pp}"
+            raise self.doc.error(("stages",), "A study needs either `gates` or `stages`.", fix)
+        seen: dict[str, str] = {}
+        for stage, name in ((each, name) for each in stages for name in stages[each]):
             if seen.setdefault(name, stage) != stage:
                 message = f"Stage `{seen[name]}` also has a gate `{name}`."
-                raise doc.error(("stages", stage, name), message, "Rename one of them.")
-    return tuple(
-        Stage(name, build_gates(doc, ("stages", name), gates, arms))
-        for name, gates in spec.stages.items()
-    )
+                raise self.doc.error(("stages", stage, name), message, "Rename one of them.")
+        return tuple(Stage(name, self.section(("stages", name), stages[name])) for name in stages)
 
+    def section(self, path: KeyPath, specs: Mapping[str, _Spec]) -> tuple[Gate, ...]:
+        return tuple(self._gate((*path, name), spec) for name, spec in specs.items())
 
-def build_gates(
-    doc: Document,
-    path: KeyPath,
-    specs: Mapping[str, schema.GateSpec | schema.DiagnosticSpec],
-    arms: Mapping[str, Arm],
-) -> tuple[Gate, ...]:
-    return tuple(_gate(doc, (*path, name), spec, arms) for name, spec in specs.items())
+    def _gate(self, path: KeyPath, spec: _Spec) -> Gate:
+        doc, name = self.doc, str(path[-1])
+        claim = self._claim(path, spec)
+        if spec.at_least and not spec.each:
+            fix = "Add `each` with the label to group by, or `seed`."
+            raise doc.error((*path, "at_least"), "`at_least` counts the groups of `each`.", fix)
+        gate = Gate(name, claim, tuple(spec.each), spec.at_least, where_of(spec.where))
+        confidence = spec.confidence
+        if confidence is None and path[0] != "validity" and left_to_chance(gate, self.metrics):
+            confidence = self.study.confidence or DEFAULT_CONFIDENCE
+        gate = replace(gate, confidence=None if confidence == "none" else confidence)
+        bounded = gate.confidence or not claim.comparisons
+        gate = replace(
+            gate,
+            over=spec.over or (self.study.over if bounded else None),
+            worthwhile=self._worthwhile((*path, "worthwhile"), spec, gate),
+            at=doc.at(*path),
+        )
+        arms = [self.arms[arm] for arm in gate.arms if self.arms[arm].seeds[1:]]
+        if self.study.paired and len({(arm.seeds, arm.sequential) for arm in arms}) > 1:
+            fix = "Give them the same seeds, or set `paired: false`. A yardstick may have just one."
+            raise doc.error(path, f"`{name}` compares arms that run at different seeds.", fix)
+        if not self.study.paired and "seed" in gate.each and arms[1:]:
+            message = f"`{name}` compares arms seed by seed, but the study has `paired: false`."
+            raise doc.error((*path, "each"), message, "Remove one of the two.")
+        return gate
 
+    def _claim(self, path: KeyPath, spec: _Spec) -> Claim:
+        doc, name = self.doc, path[-1]
+        value = spec.value if isinstance(spec, schema.DiagnosticSpec) else None
+        text = spec.require or value
+        if text is None or (spec.require and value):
+            raise doc.error(path, f"`{name}` needs either `value` or `require`.", "Give it one.")
+        claim = doc.parsed((*path, "value" if value else "require"), parse_claim, text)
+        if not claim.comparisons and isinstance(spec, schema.GateSpec):
+            fix = "Add a threshold, such as `>= 2pp`, or move it to `diagnostics`."
+            raise doc.error(path, f"`{name}` compares nothing.", fix)
+        if not terms(claim):
+            message = f"`{name}` reads no arm, so no result could change it."
+            raise doc.error(path, message, "Compare an `arm.metric` with something.")
+        for term in terms(claim):
+            _check_term(doc, path, term, self.arms)
+        return claim
 
-def _parsed(doc: Document, path: KeyPath, parse: Callable[[str], T], text: str) -> T:
-    try:
-        return parse(text)
-    except InputError as error:
-        raise doc.error(path, error.message, error.fix) from None
-
-
-def _metric(doc: Document, name: str, spec: schema.MetricSpec) -> Metric:
-    path = ("metrics", name)
-    if sum(each is not None for each in (spec.mean, spec.ratio, spec.value)) != 1:
-        message = f"The metric `{name}` needs exactly one of `mean`, `ratio` and `value`."
-        raise doc.error(path, message, "For example: {mean: correct}.")
-    if spec.value and (extra := sorted(spec.model_fields_set - {"value", "unit"})):
-        fix = "Set it on the metrics that the expression names."
-        raise doc.error((*path, extra[0]), f"An expression takes no `{extra[0]}`.", fix)
-    return Metric(
-        name,
-        mean=spec.mean,
-        ratio=(spec.ratio[0], spec.ratio[1]) if spec.ratio else None,
-        expression=_parsed(doc, path, parse_metric, spec.value) if spec.value else None,
-        macro=tuple(spec.macro),
-        where=where_of(spec.where),
-        cluster=spec.cluster,
-        seeds=spec.seeds,
-        unit=spec.unit,
-    )
-
-
-def _gate(
-    doc: Document,
-    path: KeyPath,
-    spec: schema.GateSpec | schema.DiagnosticSpec,
-    arms: Mapping[str, Arm],
-) -> Gate:
-    name = str(path[-1])
-    value = spec.value if isinstance(spec, schema.DiagnosticSpec) else None
-    text = spec.require or value
-    if text is None or (spec.require and value):
-        raise doc.error(path, f"`{name}` needs either `value` or `require`.", "Give it one.")
-    claim = _parsed(doc, (*path, "value" if value else "require"), parse_claim, text)
-    if not claim.comparisons and isinstance(spec, schema.GateSpec):
-        fix = "Add a threshold, such as `>= 2pp`, or move it to `diagnostics`."
-        raise doc.error(path, f"`{name}` compares nothing.", fix)
-    if not terms(claim):
-        message = f"`{name}` reads no arm, so no result could change it."
-        raise doc.error(path, message, "Compare an `arm.metric` with something.")
-    if spec.at_least and not spec.each:
-        fix = "Add `each` with the label to group by, or `seed`."
-        raise doc.error((*path, "at_least"), "`at_least` counts the groups of `each`.", fix)
-    if spec.confidence is not None and not Fraction(1, 2) < spec.confidence < 1:
-        message = "`confidence` must lie between 50% and 100%."
-        raise doc.error((*path, "confidence"), message, "95% is usual.")
-    for term in terms(claim):
-        _check_term(doc, path, term, arms)
-    gate = Gate(
-        name,
-        claim,
-        each=tuple(spec.each),
-        at_least=spec.at_least,
-        where=where_of(spec.where),
-        confidence=spec.confidence,
-        over=spec.over,
-        at=doc.at(*path),
-    )
-    if len({arms[arm].seeds for arm in gate.arms if arms[arm].seeds[1:]}) > 1:
-        fix = "Give them the same seeds. A yardstick may have a single one."
-        raise doc.error(path, f"`{name}` compares arms that run at different seeds.", fix)
-    return gate
+    def _worthwhile(self, path: KeyPath, spec: _Spec, gate: Gate) -> Number | None:
+        if spec.worthwhile is None:
+            return None
+        if len(gate.claim.comparisons) != 1 or "==" in gate.claim.comparisons:
+            message = "`worthwhile` needs a gate with one threshold and a side that passes."
+            raise self.doc.error(path, message, "Remove it, or write a gate for each edge.")
+        if not gate.confidence:
+            message = f"`worthwhile` is ruled out by a bound, and no bound decides `{gate.name}`."
+            raise self.doc.error(path, message, "Remove it, or give the gate a `confidence`.")
+        amount = self.doc.parsed(path, parse_amount, spec.worthwhile)
+        return amount if amount.value else None
 
 
 def _check_term(doc: Document, path: KeyPath, term: Term, arms: Mapping[str, Arm]) -> None:

@@ -2,22 +2,23 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field, JsonValue
+from pydantic import BeforeValidator, Discriminator, Field, JsonValue, Tag
 
+from ablagate.study.loading.launch import LaunchSpec
 from ablagate.study.loading.parity import Parity
-from ablagate.study.loading.results import ResultsKey
 from ablagate.study.loading.values import (
-    Command,
+    Amount,
+    Confidence,
     Names,
-    Seconds,
     Seeds,
-    Share,
     Spec,
     Text,
     Values,
     names_as_arms,
     short_for,
 )
+
+MAX_LOOKS = 200
 
 
 class MetricSpec(Spec):
@@ -37,8 +38,9 @@ class _Scoped(Spec):
     each: Names = Field([], description="Label columns or `seed`: must hold in every group.")
     at_least: int | None = Field(None, ge=1, description="Must hold in this many groups.")
     where: dict[str, Values] = Field({}, description="Only items with these labels.")
-    confidence: Share | None = Field(None, description="Decide on one-sided bounds, as at 95%.")
+    confidence: Confidence | None = Field(None, description="95%, or `none` for the estimate.")
     over: Literal["items"] | None = Field(None, description="Bounds for these checkpoints only.")
+    worthwhile: Amount | None = Field(None, description="The smallest effect that matters.")
 
 
 class GateSpec(_Scoped):
@@ -57,26 +59,21 @@ class SelectSpec(Spec):
     by: Names = Field([], description="Label columns to choose among.")
 
 
-class ResourcesSpec(Spec):
-    cpus: int | None = Field(None, ge=1)
-    gpus: int | None = Field(None, ge=0)
-    timeout: Seconds | None = None
-
-
-class Shared(Spec):
+class Shared(LaunchSpec):
     """What the top level sets for every arm, and an arm for itself."""
 
-    run: Text | None = Field(None, description="module:function, called with a Trial.")
-    command: Command | None = Field(None, description="A program to start, never by a shell.")
-    results: ResultsKey | None = Field(None, description="Where the command leaves its results.")
     config: dict[str, JsonValue] = Field({}, description="The only licensed difference.")
-    seeds: Seeds | None = None
-    inputs: Names = Field([], description="Data whose content is part of a trial's identity.")
-    resources: ResourcesSpec | None = None
-    reseed: bool | None = Field(None, description="Mix the trial's seed into the script's own.")
+
+
+class RangeSpec(Spec):
+    min: int = Field(3, ge=2, description="Seeds before the first look.")
+    max: int = Field(10, ge=2, le=MAX_LOOKS, description="Seeds at the last.")
+    first: int = Field(0, ge=0, lt=2**31)
 
 
 class ArmSpec(Shared):
+    seeds: Seeds | None = None
+    label: Text | None = Field(None, description="Its name in tables and reports.")
     role: Literal["treatment", "control", "reference"] | None = None
     parent: Text | None = Field(None, alias="from", description="Whose trained model it uses.")
     needs: Names = Field([], description="Steps or arms whose files it reads.")
@@ -89,6 +86,10 @@ class SucceedsSpec(Spec):
     because: Text
 
 
+SeedsOrRange = Annotated[
+    Annotated[Seeds, Tag("list")] | Annotated[RangeSpec, Tag("range")],
+    Discriminator(lambda value: "range" if isinstance(value, dict | RangeSpec) else "list"),
+]
 Gate = Annotated[
     GateSpec, BeforeValidator(short_for("require"), json_schema_input_type=str | GateSpec)
 ]
@@ -112,6 +113,10 @@ class StudySpec(Shared):
     study: Text = Field(description="The study's name.")
     mechanism: Text | None = Field(None, description="What a miss closes; by default the name.")
     hypothesis: str | None = None
+    seeds: SeedsOrRange | None = Field(None, description="A list, or {min: 3, max: 10}.")
+    paired: bool = Field(True, description="Whether arms' runs of one seed belong together.")
+    confidence: Confidence | None = Field(None, description="For every gate; by default 95%.")
+    over: Literal["items"] | None = Field(None, description="For every gate.")
     include: Names = Field([], description="Files whose top-level keys are merged in.")
     steps: dict[str, ArmSpec] = Field({}, description="Shared prerequisites.")
     arms: Arms

@@ -4,7 +4,7 @@ import re
 import shlex
 from collections.abc import Callable
 from fractions import Fraction
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import (
     AfterValidator,
@@ -50,6 +50,14 @@ def _share(value: Any) -> Fraction:
     return share
 
 
+def _confidence(value: Any) -> Fraction | Literal["none"]:
+    if str(value).lower() == "none":
+        return "none"
+    if not Fraction(1, 2) < (share := _share(value)) < 1:
+        raise ValueError("it must lie between 50% and 100%, or be `none`; 95% is usual")
+    return share
+
+
 def _seconds(value: Any) -> float:
     match = re.fullmatch(r"(\d{1,9}(?:\.\d+)?)\s*([smhd]?)", str(value))
     if not match or not float(match[1]):
@@ -67,7 +75,7 @@ def _arguments(value: Any) -> Any:
 
 def _seed_list(value: Any) -> Any:
     if type(value) is int:
-        raise ValueError(f"expected a list: [{value}] for that seed, or [0, 1, 2] for three seeds")
+        raise ValueError(f"expected a list such as [{value}] or [0, 1, 2], or {{min: 3, max: 10}}")
     return value
 
 
@@ -96,6 +104,10 @@ Seeds = Annotated[
     BeforeValidator(_seed_list),
 ]
 Share = Annotated[Fraction, PlainValidator(_share, json_schema_input_type=str | float)]
+Confidence = Annotated[
+    Fraction | Literal["none"], PlainValidator(_confidence, json_schema_input_type=str | float)
+]
+Amount = Annotated[str, PlainValidator(str, json_schema_input_type=str | float)]
 Seconds = Annotated[float, PlainValidator(_seconds, json_schema_input_type=str | float)]
 Command = Annotated[
     list[str],
