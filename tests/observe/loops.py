@@ -14,6 +14,7 @@ from ablagate.evidence.observation import Observation
 from ablagate.evidence.records import TrialEvidence
 from ablagate.judging.parity import compare, compare_early
 from ablagate.observe import Observer, PreflightOver
+from ablagate.report.findings import worded_row
 from ablagate.study import from_document
 from ablagate.study.plan import TrialKey
 
@@ -133,6 +134,10 @@ def stored(observation):
     return _ADAPTER.validate_json(json.dumps(asdict(observation), sort_keys=True))
 
 
+def compared(plan, evidence):
+    return [worded_row(row) for row in compare(plan, evidence)]
+
+
 def study(**keys):
     document = {"study": "s", "run": "m:f", "arms": {"a": {}, "b": {}}, "gates": {"g": "a.x > b.x"}}
     return from_document(document | keys)
@@ -145,7 +150,7 @@ def rows(one, other, *, early=False, **keys):
         for arm, observation in (("a", one), ("b", other))
     }
     results = (compare_early if early else compare)(study(**keys), evidence)
-    return {row.check: row for row in results}
+    return {row.check: worded_row(row) for row in results}
 
 
 def arms(one, other=None, **options):

@@ -257,7 +257,7 @@ def longer_schedule(self):
     cosine(self, 80)
 
 
-@planted("optimizer", "update 27: the settings differ; at update 28, lr", Cosine, "after")
+@planted("optimizer", "update 27: the settings differ; at update 28: lr", Cosine, "after")
 def schedule_stopped_late(self):
     if self.update < 26:
         self.schedule.step()

@@ -7,10 +7,9 @@ import torch
 from torch import nn
 
 from ablagate.evidence.records import TrialEvidence
-from ablagate.judging.parity import compare
 from ablagate.observe import unobserved
 from ablagate.study.plan import TrialKey
-from tests.observe.loops import Loop, Net, Sliced, X, Y, observe, study, variant, watch
+from tests.observe.loops import Loop, Net, Sliced, X, Y, compared, observe, study, variant, watch
 
 
 def build():
@@ -51,7 +50,7 @@ def judged(parent, child, *, config_read=(), **keys):
         TrialKey("a", (), 0): TrialEvidence(observation=parent),
         TrialKey("b", (), 0): TrialEvidence(observation=child, config_read=frozenset(config_read)),
     }
-    return {row.check: row for row in compare(plan, evidence) if row.arms == ("b", "a")}
+    return {row.check: row for row in compared(plan, evidence) if row.arms == ("b", "a")}
 
 
 def child(folder, file="last.pt", keep="", before=None, between=None, train=False):
@@ -133,7 +132,7 @@ def test_what_cannot_be_seen_is_unobserved(parent):
     assert judged(parent[1], program)["frozen"].status == "unobserved"
     assert judged(program, child(parent[0]))["frozen"].status == "unobserved"
     assert judged(parent[1], watch(lambda _: X @ X.T))["frozen"].status == "unobserved"
-    assert judged(parent[1], watch(lambda _: None))["frozen"].status == "absent"
+    assert judged(parent[1], watch(lambda _: None))["frozen"].status == "unobserved"
 
 
 def test_final_weights_outlive_a_model_that_was_freed(tmp_path):

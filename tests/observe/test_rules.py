@@ -1,11 +1,10 @@
 """Waivers, tolerances, sweeps, the `config` check, and arms that train nothing."""
 
 import functools
-import importlib
 import json
-import sys
 from dataclasses import asdict, replace
 
+import numpy as np
 import pytest
 import torch
 import yaml
@@ -14,13 +13,24 @@ from torch import nn
 
 from ablagate.evidence.observation import Observation
 from ablagate.evidence.records import Origin, TrialEvidence
-from ablagate.judging.parity import compare
 from ablagate.observe import merge, unobserved
 from ablagate.observe.pytorch import inputs, tensors
 from ablagate.study.checks import MEASURED_CHECKS
 from ablagate.study.plan import TrialKey
 from tests.observe import loops
-from tests.observe.loops import Loop, Marked, Net, Sliced, X, arms, failures, rows, variant, watch
+from tests.observe.loops import (
+    Loop,
+    Marked,
+    Net,
+    Sliced,
+    X,
+    arms,
+    compared,
+    failures,
+    rows,
+    variant,
+    watch,
+)
 
 observe = functools.cache(loops.observe)
 Deeper = variant(model=lambda self: Net(self.activation, blocks=2))
@@ -86,7 +96,7 @@ def test_duration_does_not_excuse_an_arm_that_never_trained():
 @pytest.mark.parametrize("reason", ["no", "1e-3", "a, b: {c} # d", 'it\'s "so"', "naïve\nline"])
 def test_line_keeps_earlier_reasons_as_text(reason):
     found = rows(observe(Loop), observe(Deeper, torch.tanh), parity={"waive": {"init": reason}})
-    assert yaml.safe_load(waiver(found))["waive"]["init"] == reason
+    assert yaml.safe_load(waiver(found))["waive"]["init"] == reason.replace("\n", " ")
 
 
 @pytest.mark.parametrize(
@@ -121,7 +131,7 @@ def judged(trials, read=("k",), results=None, **keys):
         )
         for key, observation in trials.items()
     }
-    return {row.check: row for row in compare(loops.study(**keys), evidence)}
+    return {row.check: row for row in compared(loops.study(**keys), evidence)}
 
 
 SWITCH = {"a": {"config": {"k": 0}}, "b": {"config": {"k": 1}}}
@@ -135,10 +145,11 @@ def test_key_that_nobody_read_is_a_mismatch():
     }
 
 
-def test_switch_that_does_nothing_is_a_mismatch_unless_results_differ():
+def test_arms_that_do_the_same_in_torch_differ_in_nothing_or_in_what_was_not_seen():
     trials = {("a", (), 0): observe(Loop), ("b", (), 0): observe(Loop)}
     assert "a and b ended with identical" in failures(judged(trials, arms=SWITCH))["config"]
-    assert not failures(judged(trials, results=str, arms=SWITCH))
+    why = "a and b did the same in torch, but their results differ"
+    assert failures(judged(trials, results=str, arms=SWITCH)) == {"updates": why, "flops": why}
 
 
 def test_switch_may_do_nothing_at_some_seeds():
@@ -175,11 +186,11 @@ def test_sweep_waives_nothing_and_its_point_is_named():
 def test_other_library_version_is_a_mismatch_in_precision():
     evidence = {
         TrialKey(arm, (), 0): TrialEvidence(
-            observation=observe(Loop), origin=Origin("", arm, environment={"torch": version})
+            observation=observe(Loop), origin=Origin("", "", environment={"torch": version})
         )
         for arm, version in (("a", "2.13"), ("b", "2.14"))
     }
-    details = [row.detail for row in compare(loops.study(), evidence) if row.voids]
+    details = [row.detail for row in compared(loops.study(), evidence) if row.voids]
     assert details == ["torch 2.13 against 2.14"]
 
 
@@ -201,34 +212,8 @@ def test_inference_is_measured_and_training_is_absent():
     assert infer(10**6, preflight=True).stopped
 
 
-def from_source(tmp_path, source, **options):
-    (tmp_path / "a_trial.py").write_text(source)
-    with pytest.MonkeyPatch.context() as patch:
-        patch.syspath_prepend(tmp_path)
-        try:
-            return watch(lambda one: importlib.import_module("a_trial").run(one), **options)
-        finally:
-            del sys.modules["a_trial"]
-
-
-def test_study_of_scalars_has_nothing_to_compare(tmp_path):
-    seen = from_source(tmp_path, "import numpy as np\ndef run(t): np.ones(3).mean()")
-    assert set(statuses(rows(seen, seen)).values()) == {"absent"}
-    assert (seen.parameters, seen.updates) == (0, 0)
-
-
-@pytest.mark.parametrize(
-    "body",
-    [
-        "np.eye(2) @ np.eye(2)",
-        "np.linalg.inv(np.eye(2))",
-        "import subprocess",
-        "import hypothesis",
-        "\n  w = 1\n  for _ in range(3): w -= 0.1 * w",
-    ],
-)
-def test_work_outside_torch_is_unobserved(tmp_path, body):
-    seen = from_source(tmp_path, f"import numpy as np\ndef run(t): {body}")
+def test_trial_that_does_nothing_in_torch_is_unobserved():
+    seen = watch(lambda _: np.ones(3).mean())
     found = rows(seen, seen)
     assert set(failures(found)) == set(MEASURED_CHECKS)
     assert waiver(found) == "parity: {waive: {all: accepted unmeasured}}"
@@ -237,13 +222,32 @@ def test_work_outside_torch_is_unobserved(tmp_path, body):
     assert (waived.status, waived.detail[:13]) == ("waived", "not observed:")
 
 
-def test_marked_batches_are_compared_without_torch(tmp_path):
-    source = "import numpy as np\ndef run(t): list(t.batches(np.arange({}).reshape(-1, 2)))"
-    one, other = (from_source(tmp_path, source.format(span)) for span in ("0, 8", "1, 9"))
+def test_marked_batches_are_compared_without_torch():
+    def marking(*span, **options):
+        return watch(lambda t: list(t.batches(np.arange(*span).reshape(-1, 2))), **options)
+
+    one, other = marking(0, 8), marking(1, 9)
     assert rows(one, one)["data"].detail == "4 batches, in order"
     assert "data" not in waiver(rows(one, one))
     assert rows(one, other)["data"].status == "mismatch"
-    assert from_source(tmp_path, source.format(1000), preflight=True).stopped
+    assert marking(1000, preflight=True).stopped
+
+
+def test_further_inputs_differ_from_whichever_update_and_have_a_waiver_of_their_own():
+    def masked(start):
+        def loss(self, x, y):
+            view = x * (3 if self.update >= start else 2)
+            return nn.functional.cross_entropy(self.net(x) + self.net(view), y)
+
+        return variant(loss=loss)
+
+    for start in (1, 10):
+        both = arms(masked(99), masked(start))
+        assert failures(rows(*both)) == {
+            "data": f"update {start}: further inputs or targets differ"
+        }
+        assert waiver(rows(*both)) == "parity: {waive: {data.extra: intended difference}}"
+        assert not failures(rows(*both, **yaml.safe_load(waiver(rows(*both)))))
 
 
 def test_updates_by_hand_leave_only_the_optimizer_unobserved():

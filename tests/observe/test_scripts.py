@@ -13,9 +13,8 @@ import yaml
 
 import ablagate
 from ablagate.execute.runner import Runner
-from ablagate.judging.parity import compare
 from ablagate.study import from_document
-from tests.observe.loops import failures, rows, watch
+from tests.observe.loops import compared, failures, rows, watch
 
 SCRIPTS = Path(__file__).parent / "scripts"
 PAGE = (Path(__file__).parents[2] / "docs" / "your-script.md").read_text()
@@ -80,7 +79,7 @@ def test_torchrun_confound_on_one_rank_is_caught(tmp_path, monkeypatch):
     }
     study = from_document(document, tmp_path)
     with Runner(study) as runner:
-        found = compare(study, runner.run(study.trials_for(study.gates)))
+        found = compared(study, runner.run(study.trials_for(study.gates)))
     assert [(row.check, row.detail) for row in found if row.status != "match"] == [
         ("data", "rank 1, update 9: the labels differ, though the batches were delivered equal")
     ]

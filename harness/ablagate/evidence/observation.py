@@ -116,6 +116,8 @@ class Process:
     work: Work = field(default_factory=Work)
     precision: Series = field(default_factory=Series)
     evaluation_precision: dict[str, str] = field(default_factory=dict)
+    outputs: str = ""
+    """Digest of what its models returned outside training."""
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,7 @@ of the first 1,024 positions, then at 32 in each doubling. Positions count from 
 import string
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 _PRIME = 2**61 - 1
 _DIGITS = string.ascii_letters + string.digits + "+-"
@@ -45,8 +46,7 @@ class Series:
         return {name: text for name, text in note.items() if text}
 
 
-@dataclass(frozen=True)
-class Divergence:
+class Divergence(NamedTuple):
     """Two series first differ somewhere from `first` to `last`."""
 
     first: int

@@ -1,9 +1,11 @@
 """What parity found."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 ParityStatus = Literal["match", "mismatch", "waived", "unobserved", "absent"]
+Fact = tuple[Any, ...]
+"""A kind, which `report.findings` lists, and then its values."""
 
 
 @dataclass(frozen=True)
@@ -13,14 +15,16 @@ class ParityResult:
     check: str
     arms: tuple[str, ...]
     status: ParityStatus
-    detail: str
-    """What was measured, in one line."""
+    detail: str = ""
+    """`facts` in words, which `report` fills in."""
     reason: str | None = None
     """The waiver's reason."""
     waiver: str | None = None
     """For a mismatch or an unobserved check, the YAML line that would waive it."""
     coverage: str | None = None
     """For a sampled check, how much was traced."""
+    facts: tuple[Fact, ...] = ()
+    """What was found. One of the kind `coverage` is worded there."""
 
     @property
     def voids(self) -> bool:

@@ -9,11 +9,10 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import TYPE_CHECKING, TypeVar
 
-from ablagate.evidence.observation import TRAINING_CHECKS, Observation, Process
+from ablagate.evidence.observation import Observation, Process
 from ablagate.evidence.ranks import rank
 from ablagate.observe import preflight as limits
 from ablagate.observe.data import DataLog
-from ablagate.observe.foreign import OwnSource
 from ablagate.observe.patches import Patches
 from ablagate.observe.preflight import PreflightOver
 from ablagate.study.checks import MEASURED_CHECKS
@@ -49,13 +48,11 @@ class Observer:
         self._patches = Patches()
         self._data = DataLog()
         self._watch: Watch | None = None
-        self._source = OwnSource()
         self._started = 0
 
     def start(self) -> None:
         """Seed Python, NumPy and torch, and begin to watch."""
         self._started = time.time_ns()
-        self._source = OwnSource()
         random.seed(self._seed)
         self._patches.on_import("numpy.random", lambda module: module.seed(self._seed % 2**32))
         self._patches.on_import("torch", self._watch_torch)
@@ -82,7 +79,9 @@ class Observer:
         self._patches.close()
         process = self._watch.finish() if self._watch else Process()
         data = self._data.data()
-        unseen = self._unseen_outside_torch(process) | process.unseen
+        unseen = dict(process.unseen)
+        if self._data.marked and not process.active:
+            unseen = dict.fromkeys(MEASURED_CHECKS, "it trains outside torch, which cannot be seen")
         if self._data.opaque:
             unseen["data"] = f"a batch holds {self._data.opaque}, which cannot be read"
         elif self._data.delivers and not (self._watch and self._watch.fault):
@@ -95,6 +94,8 @@ class Observer:
             unseen=unseen,
             data=data,
         )
+        if not process.active:
+            return Observation(processes=(process,), stopped=self.stopped)
         flops = self._watch.work.total if self._watch else 0
         return Observation(
             parameters=None if "parameters" in unseen else process.weights.total,
@@ -107,17 +108,6 @@ class Observer:
 
     def _sees_torch(self) -> bool:
         return self._watch is not None and self._watch.active
-
-    def _unseen_outside_torch(self, process: Process) -> dict[str, str]:
-        if process.updates:
-            return {}
-        if process.active:
-            why = self._source.other_framework()
-            return dict.fromkeys((*TRAINING_CHECKS, "parameters", "flops"), why) if why else {}
-        why = self._source.other_computation()
-        if why is None and self._data.marked:
-            why = "it trains outside torch, which cannot be observed"
-        return dict.fromkeys(MEASURED_CHECKS, why) if why else {}
 
     def _watch_torch(self, torch: ModuleType) -> None:
         from ablagate.observe.pytorch import hooks, watch

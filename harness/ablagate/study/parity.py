@@ -18,7 +18,8 @@ class ParityGroup:
     """As written: a check, an alias or `duration`, to its reason."""
     trace_all: bool = False
 
-    def waiver(self, check: str) -> str | None:
-        """The reason for which `check` is waived, by name or through an alias."""
+    def waiver(self, check: str, aspect: str = "") -> str | None:
+        """The reason for which `check`, or that aspect of it, is waived."""
         aliases = (alias for alias, checks in WAIVER_ALIASES.items() if check in checks)
-        return next((self.waive[name] for name in (check, *aliases) if name in self.waive), None)
+        names = (f"{check}.{aspect}", check, *aliases)
+        return next((self.waive[name] for name in names if name in self.waive), None)

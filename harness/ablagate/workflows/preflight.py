@@ -5,6 +5,7 @@ from collections.abc import Callable
 from ablagate.execute.runner import Event, Runner
 from ablagate.judging.parity import compare_early
 from ablagate.judging.verdict import GateResult, Verdict
+from ablagate.report.wording import worded
 from ablagate.study import PathLike
 from ablagate.study.lint import check_runnable
 from ablagate.study.plan import Study
@@ -29,7 +30,7 @@ def preflight(
 
 def early_parity(study: Study, runner: Runner) -> Verdict:
     rows = compare_early(study, runner.preflight())
-    return Verdict(
+    verdict = Verdict(
         study.name,
         study.mechanism,
         "void" if any(row.voids for row in rows) else "advance",
@@ -39,3 +40,4 @@ def early_parity(study: Study, runner: Runner) -> Verdict:
         source="preflight",
         seeds=study.seeds,
     )
+    return worded(verdict)

@@ -10,7 +10,7 @@ from collections import defaultdict
 from dataclasses import replace
 
 from ablagate.evidence.records import Evidence
-from ablagate.judging.findings import ParityResult
+from ablagate.judging.findings import ParityResult, ParityStatus
 from ablagate.judging.parity import config, groups
 from ablagate.judging.parity.findings import Finding
 from ablagate.judging.parity.frozen import frozen
@@ -60,7 +60,7 @@ def _measured(study: Study, evidence: Evidence) -> list[_Row]:
     return [
         (check, tuple(arm for arm in group.arms if arm in present), findings, [group])
         for group in study.parity
-        for check, findings in groups.measure(group, evidence).items()
+        for check, findings in groups.measure(group, study.rules, evidence).items()
     ]
 
 
@@ -77,18 +77,19 @@ def _results(study: Study, rows: list[_Row]) -> tuple[ParityResult, ...]:
         home = study.parity.index(homes[0])
         unwaived = [one for one in findings if one.fails and not _reason(check, one, homes)]
         for finding in unwaived:
-            name = "duration" if finding.by_length else check
+            aspect = f"{check}.{finding.aspect}" if finding.aspect else check
+            name = "duration" if finding.by_length else aspect
             needed[home][name] = needed[home].get(name) or finding.status == "mismatch"
         finding = (unwaived or findings)[0]
         if finding.provisional:
             continue
-        result = ParityResult(
-            check, arms, finding.status, finding.detail, coverage=finding.coverage
-        )
+        fact, reason = finding.fact, None
         if finding.fails and not unwaived:
-            detail = f"not observed: {finding.detail}" * (finding.status == "unobserved")
             reason = _reason(check, finding, homes)
-            result = replace(result, status="waived", detail=detail or result.detail, reason=reason)
+            fact = ("arm", "not observed", fact) if finding.status == "unobserved" else fact
+        facts = (fact, *[("coverage", finding.coverage)] * bool(finding.coverage))
+        status: ParityStatus = "waived" if reason else finding.status
+        result = ParityResult(check, arms, status, reason=reason, facts=facts)
         results.append((result, home))
     lines = {home: waiver_line(study, study.parity[home], needed[home]) for home in needed}
     return tuple(replace(row, waiver=lines[home]) if row.voids else row for row, home in results)
@@ -96,4 +97,5 @@ def _results(study: Study, rows: list[_Row]) -> tuple[ParityResult, ...]:
 
 def _reason(check: str, finding: Finding, homes: list[ParityGroup]) -> str | None:
     reasons = [group.waive.get("duration") for group in homes if finding.by_length]
-    return next(filter(None, (*reasons, *(group.waiver(check) for group in homes))), None)
+    reasons += [group.waiver(check, finding.aspect) for group in homes]
+    return next(filter(None, reasons), None)

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from ablagate.evidence.records import Evidence, TrialEvidence
-from ablagate.judging.parity.findings import Finding, listed
+from ablagate.judging.parity.findings import Finding, absent, match, mismatch
 from ablagate.study.plan import Study, TrialKey
 
 _UNSET = object()
@@ -29,15 +29,14 @@ def among_arms(study: Study, evidence: Evidence, arms: Sequence[str]) -> Finding
                 differing.add(name)
                 holders = [arm for arm in dict.fromkeys((one, other)) if name in values[arm]]
                 if not any(name in read[arm] for arm in holders):
-                    who = " or ".join(holders)
-                    return Finding("mismatch", f"`{name}` differs, but was never read by {who}")
+                    return mismatch("unread", name, holders)
     for problem in _identical(evidence, trials):
-        return Finding("mismatch", problem)
+        return problem
     if differing:
-        return _all_read(sorted(differing))
+        return match("read", sorted(differing), len(differing))
     if sum(_ending(evidence[key]) is not None for keys in trials.values() for key in keys) > 1:
-        return Finding("match", "no two trials ended with identical weights and results")
-    return Finding("absent", "no config key differs")
+        return match("distinct")
+    return absent("no keys")
 
 
 def against_parent(study: Study, evidence: Evidence, name: str, keys: list[TrialKey]) -> Finding:
@@ -49,15 +48,8 @@ def against_parent(study: Study, evidence: Evidence, name: str, keys: list[Trial
         if values != {_canonical(parent.config.get(setting, _UNSET))}
     ]
     if unread := [setting for setting in changed if setting not in _read(evidence, keys)]:
-        return Finding("mismatch", f"`{unread[0]}` differs, but was never read by {name}")
-    if not changed:
-        return Finding("absent", "no config key differs")
-    return _all_read(changed)
-
-
-def _all_read(settings: list[str]) -> Finding:
-    verb = "differs, and was" if len(settings) == 1 else "differ, and were"
-    return Finding("match", f"{listed(settings)} {verb} read")
+        return mismatch("unread", unread[0], [name])
+    return match("read", changed, len(changed)) if changed else absent("no keys")
 
 
 def _read(evidence: Evidence, keys: list[TrialKey]) -> frozenset[str]:
@@ -85,7 +77,7 @@ def _ending(trial: TrialEvidence) -> tuple[Any, ...] | None:
     return weights, trial.origin.results if trial.origin else None
 
 
-def _identical(evidence: Evidence, trials: dict[str, list[TrialKey]]) -> Iterator[str]:
+def _identical(evidence: Evidence, trials: dict[str, list[TrialKey]]) -> Iterator[Finding]:
     """Arms count as identical only if they are at every seed and point.
 
     A mechanism such as early stopping may well do nothing at some of them.
@@ -99,16 +91,10 @@ def _identical(evidence: Evidence, trials: dict[str, list[TrialKey]]) -> Iterato
             by_seed[key.seed].add(ending)
             earlier = seen.setdefault((key.point, ending), key)
             if ending is not None and earlier != key:
-                yield (
-                    f"{arm} ended with identical weights and results at seeds {earlier.seed} and "
-                    f"{key.seed}: it ignores its seed"
-                )
+                yield mismatch("same seeds", arm, earlier.seed, key.seed)
         alike = all(len(found) == 1 and None not in found for found in by_seed.values())
         if alike and len({key.point for key in keys}) > 1:
-            yield f"every point of {arm} ended with identical weights and results"
+            yield mismatch("same points", arm)
     for one, other in itertools.combinations(trials, 2):
         if endings[one] == endings[other] and all(None not in e for e in endings[one].values()):
-            yield (
-                f"{one} and {other} ended with identical weights and results: "
-                "what sets them apart does nothing"
-            )
+            yield mismatch("same arms", one, other)

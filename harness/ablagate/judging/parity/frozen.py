@@ -11,7 +11,7 @@ from collections.abc import Iterator
 
 from ablagate.evidence.observation import Process
 from ablagate.evidence.records import Evidence
-from ablagate.judging.parity.findings import Finding, counted, listed
+from ablagate.judging.parity.findings import Finding, absent, match, mismatch, unobserved
 from ablagate.study.plan import Study, TrialKey
 
 
@@ -19,39 +19,37 @@ def frozen(study: Study, evidence: Evidence, key: TrialKey) -> Finding:
     own = _processes(evidence, key)
     parent = study.arms[key.arm].parent
     if not own:
-        return Finding("unobserved", f"{key.arm} was not observed")
+        return unobserved("no trial", key.arm)
+    if study.rules["frozen"] > 1 and not any(process.active for process in own):
+        return unobserved("no torch", key.arm)
     for process in own:
         if process.weights.changed:
-            how = f" in {counted(process.updates, 'update')}" if process.updates else ""
-            return Finding("mismatch", f"{key.arm} changed {process.weights.changed}{how}")
+            kind = "trained on" if process.updates else "changed"
+            return mismatch(kind, key.arm, process.weights.changed, process.updates)
         if why := process.unseen.get("parameters"):
-            return Finding("unobserved", f"{key.arm}: {why}")
+            return unobserved("arm", key.arm, why)
     used = {name: digest for one in own for name, digest in one.weights.initial.items()}
     if not used:
         if any(process.work.evaluation for process in own):
-            return Finding("unobserved", f"{key.arm} computes with tensors that are in no module")
-        return Finding("absent", f"{key.arm} ran no model")
+            return unobserved("bare tensors", key.arm)
+        return absent("ran no model", key.arm)
     sources = [process for one in _ancestry(study, key) for process in _processes(evidence, one)]
     handed = {
         digest for one in sources for digest in f"{one.weights.final} {one.weights.saved}".split()
     }
     strange = sorted(name.partition("[")[0] for name in used if used[name] not in handed)
     if strange and (not sources or any("parameters" in process.unseen for process in sources)):
-        return Finding("unobserved", f"the final weights of {parent} were not observed")
+        return unobserved("parent unseen", parent)
     direct = _processes(evidence, study.prerequisites(key)[parent or ""])
     untrained = {digest for one in direct for digest in one.weights.initial.values()}
     learned = any(one.updates and one.weights.changed for one in direct)
     if learned and untrained.issuperset(used.values()):
-        return Finding("mismatch", f"{key.arm} used the weights of {parent} before training")
+        return mismatch("before training", key.arm, parent)
     if strange:
-        return Finding(
-            "mismatch",
-            f"{len(strange):,} of {counted(len(used), 'tensor')} in {key.arm} are not the final "
-            f"weights of {parent}: {listed(strange)}",
-        )
+        return mismatch("not final", len(strange), len(used), key.arm, parent, strange)
     if not handed.issuperset(digest for one in own for digest in one.weights.statistics.split()):
-        return Finding("mismatch", f"{key.arm} has other normalisation statistics than {parent}")
-    return Finding("match", f"{counted(len(used), 'tensor')} of {parent}, unchanged")
+        return mismatch("statistics", key.arm, parent)
+    return match("frozen", len(used), parent)
 
 
 def _processes(evidence: Evidence, key: TrialKey) -> tuple[Process, ...]:

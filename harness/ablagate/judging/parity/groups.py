@@ -4,20 +4,19 @@ from __future__ import annotations
 
 import itertools
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 
 from ablagate.evidence.observation import Observation
 from ablagate.evidence.records import Evidence, TrialEvidence
 from ablagate.judging.parity import compute, training, weights
-from ablagate.judging.parity.findings import Finding, counted
+from ablagate.judging.parity.findings import Finding, mismatch, unobserved
 from ablagate.judging.parity.pair import Pair
-from ablagate.study.checks import MEASURED_CHECKS
 from ablagate.study.expression import arm_at
 from ablagate.study.parity import ParityGroup
 from ablagate.study.plan import TrialKey
 
-_CHECKS: dict[str, Callable[[Pair], Finding]] = {
+COMPARISONS: dict[str, Callable[[Pair], Finding]] = {
     "parameters": weights.parameters,
     "trained": weights.trained,
     "init": weights.init,
@@ -29,13 +28,16 @@ _CHECKS: dict[str, Callable[[Pair], Finding]] = {
     "backward": compute.backward,
     "precision": compute.precision,
 }
+"""A check is its function, its row here, and its version in `study.checks`."""
 _PER_PROCESS = ("data", "updates", "modules", "flops", "backward")
 """The checks on which arms with different numbers of processes cannot match."""
 _EVERY_PAIR_UP_TO = 16
 _NOT_LIBRARIES = ("platform", "ablagate")
 
 
-def measure(group: ParityGroup, evidence: Evidence) -> dict[str, list[Finding]]:
+def measure(
+    group: ParityGroup, rules: Mapping[str, int], evidence: Evidence
+) -> dict[str, list[Finding]]:
     """For each check, its gravest finding first, then one of each other kind of failure."""
     by_seed = defaultdict(list)
     for key in evidence:
@@ -45,17 +47,17 @@ def measure(group: ParityGroup, evidence: Evidence) -> dict[str, list[Finding]]:
     for index, seed in enumerate(sorted(by_seed)):
         keys = sorted(by_seed[seed], key=lambda key: (group.arms.index(key.arm), str(key)))
         for one, other in _pairs(keys, evidence):
-            context = [f"{arm_at(*one[:2])} against {arm_at(*other[:2])}"] * (len(keys) > 2)
-            context += [f"seed {seed}"] * (index > 0)
-            for check, finding in _compare(group, evidence, one, other):
-                if finding.gravity not in found[check]:
-                    if context and finding.status == "mismatch":
-                        finding = replace(finding, detail=f"{', '.join(context)}: {finding.detail}")
-                    found[check][finding.gravity] = finding
+            for check, finding in _compare(group, rules, evidence, one, other):
+                if (kind := (finding.gravity, finding.aspect)) not in found[check]:
+                    fact = finding.fact
+                    if finding.status == "mismatch" and index:
+                        fact = ("seed", seed, fact)
+                    if finding.status == "mismatch" and keys[2:]:
+                        fact = ("arms", arm_at(*one[:2]), arm_at(*other[:2]), fact)
+                    found[check][kind] = replace(finding, fact=fact)
     return {
-        check: sorted(found[check].values(), key=lambda finding: finding.gravity, reverse=True)
-        for check in MEASURED_CHECKS
-        if check in found
+        check: sorted(findings.values(), key=lambda finding: finding.gravity, reverse=True)
+        for check, findings in found.items()
     }
 
 
@@ -90,50 +92,63 @@ def _amounts(observation: Observation) -> list[int]:
 
 
 def _compare(
-    group: ParityGroup, evidence: Evidence, *keys: TrialKey
+    group: ParityGroup, rules: Mapping[str, int], evidence: Evidence, *keys: TrialKey
 ) -> Iterator[tuple[str, Finding]]:
     one, other = (evidence[key].observation or Observation() for key in keys)
     pairs = [
-        Pair(ours, theirs, group, (one.stopped, other.stopped))
+        Pair(ours, theirs, group, rules, (one.stopped, other.stopped))
         for ours, theirs in zip(one.processes, other.processes, strict=False)
     ]
     counts = (len(one.processes), len(other.processes))
-    for check, compare in _CHECKS.items():
-        if unseen := _unseen(check, keys, (one, other)):
+    for check, compare in COMPARISONS.items():
+        if check not in rules:
+            continue
+        if unseen := _unseen(check, rules[check], keys, (one, other)):
             yield check, unseen
             continue
         if counts[0] != counts[1] and check in _PER_PROCESS:
-            detail = f"{counts[0]} against {counted(counts[1], 'process')} at work"
-            yield check, Finding("mismatch", detail, provisional=one.stopped or other.stopped)
+            yield check, mismatch("processes", *counts, provisional=one.stopped or other.stopped)
+        if check in ("updates", "flops") and rules[check] > 1 and _apart_unseen(evidence, keys):
+            yield check, unobserved("outside torch", *(arm_at(*key[:2]) for key in keys))
         for pair in pairs:
             finding = compare(pair)
             if len(pairs) > 1 and finding.fails:
-                finding = replace(finding, detail=f"rank {pair.one.rank}, {finding.detail}")
+                finding = replace(finding, fact=("rank", pair.one.rank, finding.fact))
             yield check, finding
     if versions := _other_versions(*(evidence[key] for key in keys)):
-        yield "precision", Finding("mismatch", versions)
+        yield "precision", mismatch("versions", *versions)
 
 
 def _unseen(
-    check: str, keys: tuple[TrialKey, ...], observations: tuple[Observation, Observation]
+    check: str, version: int, keys: tuple[TrialKey, ...], observations: tuple[Observation, ...]
 ) -> Finding | None:
     for key, observation in zip(keys, observations, strict=True):
         if not observation.processes:
-            return Finding("unobserved", f"{key.arm} was not observed")
+            return unobserved("no trial", key.arm)
         for process in observation.processes:
             if why := process.unseen.get(check):
                 # What a stopped trial had not yet done with torch, it may do later.
                 provisional = observation.stopped and not process.updates
                 provisional = provisional and not process.data.batches.length
-                return Finding("unobserved", f"{key.arm}: {why}", provisional=provisional)
+                return unobserved("arm", key.arm, why, provisional=provisional)
+            if version > 1 and not process.active:
+                return unobserved("no torch", key.arm)
     return None
 
 
-def _other_versions(one: TrialEvidence, other: TrialEvidence) -> str | None:
+def _apart_unseen(evidence: Evidence, keys: tuple[TrialKey, ...]) -> bool:
+    """Whether two trials did just the same in torch, and still have other results."""
+    one, other = (evidence[key] for key in keys)
+    if not (one.origin and other.origin) or one.origin.results == other.origin.results:
+        return False
+    return one.observation == other.observation
+
+
+def _other_versions(one: TrialEvidence, other: TrialEvidence) -> tuple[str, str, str] | None:
     if one.origin is None or other.origin is None:
         return None
     for name, version in sorted(one.origin.environment.items()):
         theirs = other.origin.environment.get(name, version)
         if theirs != version and name not in _NOT_LIBRARIES:
-            return f"{name} {version} against {theirs}"
+            return name, version, theirs
     return None

@@ -12,7 +12,8 @@ from ablagate.judging.data.errors import EvidenceError
 from ablagate.judging.data.layouts import Layout
 from ablagate.judging.data.readings import Scope, blocks_in
 from ablagate.judging.data.selection import Selector
-from ablagate.judging.findings import ParityResult
+from ablagate.judging.findings import Fact, ParityResult
+from ablagate.judging.parity.waivers import waiver_line
 from ablagate.study.contrast import opposed
 from ablagate.study.expression import Term
 from ablagate.study.plan import Gate, Study
@@ -51,13 +52,13 @@ def check_items(selector: Selector, gates: Iterable[Gate]) -> tuple[ParityResult
     rows = list(differing.values())
     if matched:
         arms = tuple(name for name in study.arms if name in matched)
-        detail = f"{'the other comparisons are on ' if rows else ''}the same {most:,} items"
-        rows.append(ParityResult("items", arms, "match", detail))
+        fact = ("other items" if rows else "items", most)
+        rows.append(ParityResult("items", arms, "match", facts=(fact,)))
     read = tuple(dict.fromkeys(name for gate in gates for name in gate.arms))
-    return tuple(rows) or (ParityResult("items", read, "absent", "no gate compares items"),)
+    return tuple(rows) or (ParityResult("items", read, "absent", facts=(("no items",),)),)
 
 
-def _compare(selector: Selector, gate: Gate, pair: tuple[Term, Term]) -> tuple[int, str | None]:
+def _compare(selector: Selector, gate: Gate, pair: tuple[Term, Term]) -> tuple[int, Fact | None]:
     """The number of items compared, and how they differ.
 
     Terms may pick different items on purpose, as two metrics with a `where` each do. That is no
@@ -95,7 +96,7 @@ def _scored(selector: Selector, gate: Gate, term: Term, picked: bool = True) -> 
     yield from found.values()
 
 
-def _difference(ones: list[_Scored], others: list[_Scored]) -> tuple[int, str | None]:
+def _difference(ones: list[_Scored], others: list[_Scored]) -> tuple[int, Fact | None]:
     sides = [{seed: each for each in side for seed in each.seeds} for side in (ones, others)]
     if not all(sides):
         return 0, None
@@ -113,21 +114,17 @@ def _difference(ones: list[_Scored], others: list[_Scored]) -> tuple[int, str | 
         for has, lacks in ((one, other), (other, one)):
             keys = [each.layout.keys(names, each.rows) for each in (has, lacks)]
             if len(extra := has.rows[~np.isin(keys[0], keys[1])]):
-                more = f" and {len(extra) - 1:,} more" if len(extra) > 1 else ""
-                return most, (
-                    f"seed {seed}: {one.who} has {len(one.rows):,} items and {other.who} "
-                    f"{len(other.rows):,}; {lacks.who} lacks {has.layout.describe(extra[0])}{more}"
-                )
+                sizes = (one.who, len(one.rows), other.who, len(other.rows))
+                lacking = (lacks.who, has.layout.describe(extra[0]), len(extra) - 1)
+                return most, ("seed", seed, ("items differ", *sizes, *lacking))
     return most, None
 
 
-def _unequal(study: Study, arms: tuple[str, ...], detail: str) -> ParityResult:
+def _unequal(study: Study, arms: tuple[str, ...], fact: Fact) -> ParityResult:
     """The waiver of a group that holds both arms counts, or else of one that holds either."""
-    from ablagate.judging.parity.waivers import waiver_line
-
     held = [sum(not {*g.arms}.isdisjoint(lineage(study, a)) for a in arms) for g in study.parity]
     groups = [group for group, count in zip(study.parity, held, strict=True) if count == max(held)]
     if reason := next(filter(None, (group.waiver("items") for group in groups)), None):
-        return ParityResult("items", arms, "waived", detail, reason=reason)
+        return ParityResult("items", arms, "waived", reason=reason, facts=(fact,))
     line = waiver_line(study, groups[0], {"items": True})
-    return ParityResult("items", arms, "mismatch", detail, waiver=line)
+    return ParityResult("items", arms, "mismatch", waiver=line, facts=(fact,))

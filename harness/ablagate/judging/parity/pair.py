@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from fractions import Fraction
 
 from ablagate.evidence.observation import Process
-from ablagate.evidence.series import Divergence, Series, comparable
-from ablagate.judging.parity.findings import Finding, counted, noted_difference, place
+from ablagate.evidence.series import Series, comparable
+from ablagate.judging.findings import Fact
+from ablagate.judging.parity.findings import Finding, mismatch
 from ablagate.study.parity import ParityGroup
 
 
@@ -17,7 +18,8 @@ class Pair:
     one: Process
     other: Process
     group: ParityGroup
-    stopped: tuple[bool, bool] = (False, False)
+    rules: Mapping[str, int]
+    stopped: tuple[bool, bool]
     """Whether a preflight cut each of them short."""
 
     @property
@@ -59,36 +61,19 @@ class Pair:
         smaller, larger = sorted((Fraction(one), Fraction(other)))
         return larger - smaller <= self.tolerance(check) * smaller
 
-    def allowance(self, check: str) -> str:
-        return f"within {float(self.tolerance(check) * 100):g}%"
+    def allowed(self, check: str, fact: Fact) -> Fact:
+        return ("within", fact, float(self.tolerance(check)))
 
     def over_shared(self, finding: Finding, *series: tuple[Series, Series]) -> Finding:
         """`finding` is a match over the shared updates. Say so, or object to the rest."""
         if not self.unequal_length:
             return finding
-        lengths = f"{self.one.updates:,} against {counted(self.other.updates, 'update')}"
+        lengths = ("lengths", self.one.updates, self.other.updates)
         if not self.shared:
-            return Finding("mismatch", lengths)
+            return mismatch(*lengths)
         if not self.length_excused:
-            detail = f"{lengths}; equal over the first {self.shared:,}"
-            return Finding("mismatch", detail, finding.coverage, by_length=True)
+            fact = ("equal until", lengths, self.shared)
+            return mismatch(*fact, coverage=finding.coverage, by_length=True)
         covered = min([self.shared, *(comparable(*both) for both in series)])
-        coverage = f"the first {covered:,} of the {counted(self.shared, 'update')} that both made"
-        if covered == self.shared:
-            coverage = f"the {counted(covered, 'update')} that both made"
-        return replace(finding, coverage=finding.coverage or f"{coverage}, without evaluation")
-
-
-def explain(
-    series: tuple[Series, Series],
-    where: Divergence,
-    describe: Callable[[Mapping[str, str], Mapping[str, str]], str],
-    otherwise: str,
-) -> str:
-    """Where two series part and, from the nearest notes, how."""
-    noted = noted_difference(*series, where)
-    if noted is None or not (how := describe(noted[1], noted[2])):
-        return f"{place(where)}: {otherwise}"
-    if noted[0] == where.first:
-        return f"update {where.first:,}: {how}"
-    return f"{place(where)}: {otherwise}; at update {noted[0]:,}, {how}"
+        most = ("most shared", covered) if covered < self.shared else ("shared",)
+        return replace(finding, coverage=finding.coverage or (*most, self.shared))

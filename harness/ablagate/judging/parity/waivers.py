@@ -6,7 +6,7 @@ import json
 import re
 from collections.abc import Mapping
 
-from ablagate.study.checks import CHECKS, WAIVER_ALIASES
+from ablagate.study.checks import WAIVER_ALIASES
 from ablagate.study.parity import ParityGroup
 from ablagate.study.plan import Study
 
@@ -20,13 +20,11 @@ def waiver_line(study: Study, group: ParityGroup, needed: Mapping[str, bool]) ->
     The line repeats the group's waivers, since it replaces their line. For a study that has no
     `parity` yet, it is the whole of that key.
     """
-    entries = {
-        name: _DIFFERS if needed[name] else _UNSEEN
-        for name in (*CHECKS, "duration")
-        if name in needed
-    }
+    entries = {name: _DIFFERS if needed[name] else _UNSEEN for name in needed}
+    if "duration" in entries:
+        entries["duration"] = entries.pop("duration")
     for alias in ("all", "architecture"):
-        checks = WAIVER_ALIASES[alias]
+        checks = [check for check in WAIVER_ALIASES[alias] if check in study.rules]
         if all(check in entries for check in checks):
             reasons = [entries.pop(check) for check in checks]
             entries = {alias: _DIFFERS if _DIFFERS in reasons else _UNSEEN, **entries}

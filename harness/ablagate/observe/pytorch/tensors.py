@@ -63,6 +63,11 @@ def digest_weight(tensor: torch.Tensor) -> str:
         return f"{digest(_dense(tensor).cpu()) >> 24:010x}"
 
 
+def totals(result: object) -> Any:
+    """The sum of the first tensor in `result`, without a wait."""
+    return sum(_dense(tensor).sum().double() for tensor in tensors_in(result)[:1])
+
+
 def checksum(tensor: torch.Tensor) -> torch.Tensor:
     """A position-weighted sum of a contiguous tensor's words, in wrapping integer arithmetic."""
     word = torch.int32 if tensor.element_size() % 4 == 0 else torch.uint8

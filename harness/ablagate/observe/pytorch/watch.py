@@ -58,6 +58,7 @@ class Watch:
         self.steps = self.stepping = 0
         self._stop = stop
         self._model_calls = 0
+        self._outputs: Any = 0
         self._next_look = 1
         self._gradient = self._evaluated = self._unstepped = False
         self._has_backward = self._stepped_by_hand = False
@@ -111,6 +112,8 @@ class Watch:
             if self.weights.unmeasured:
                 self.weights.measure_lazy()
             inputs = self.inputs
+            if self.data.evaluated:
+                self._outputs += tensors.totals(result)
             if inputs.idle:
                 return
             # Until an output is seen to come back as an input, only sampled updates look for it.
@@ -224,6 +227,7 @@ class Watch:
             work=self.work.finish(updates),
             precision=precision,
             evaluation_precision=dict(evaluation_precision),
+            outputs=repr(float(self._outputs)),
         )
 
     def fail(self) -> None:

@@ -8,7 +8,7 @@ from pydantic import (
     Field,
 )
 
-from ablagate.study.checks import CHECKS, WAIVER_ALIASES
+from ablagate.study.checks import ASPECTS, CHECKS, WAIVER_ALIASES
 from ablagate.study.loading.document import Document, KeyPath, choices
 from ablagate.study.loading.values import (
     Names,
@@ -59,7 +59,7 @@ def _group(
             message = f"`{names[0]}` and `{name}` must match seed by seed, but their seeds differ."
             raise document.error(("arms", name), message, "Give them the same seeds.")
     for key, written, known in (
-        ("waive", spec.waive, (*CHECKS, *WAIVER_ALIASES, "duration")),
+        ("waive", spec.waive, (*CHECKS, *ASPECTS, *WAIVER_ALIASES, "duration")),
         ("tolerance", spec.tolerance, COUNTED_CHECKS),
     ):
         for check in written:
