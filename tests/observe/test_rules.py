@@ -186,9 +186,9 @@ def test_sweep_waives_nothing_and_its_point_is_named():
 def test_other_library_version_is_a_mismatch_in_precision():
     evidence = {
         TrialKey(arm, (), 0): TrialEvidence(
-            observation=observe(Loop), origin=Origin("", "", environment={"torch": version})
+            observation=observe(Loop, bend), origin=Origin("", arm, environment={"torch": version})
         )
-        for arm, version in (("a", "2.13"), ("b", "2.14"))
+        for arm, bend, version in (("a", torch.relu, "2.13"), ("b", torch.tanh, "2.14"))
     }
     details = [row.detail for row in compared(loops.study(), evidence) if row.voids]
     assert details == ["torch 2.13 against 2.14"]
