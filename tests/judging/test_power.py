@@ -15,6 +15,7 @@ from ablagate.importers.tables import as_table
 from ablagate.importers.trials import as_results
 from ablagate.report.commands.power import render_power
 from ablagate.workflows.power import power
+from benchmarks import sequential
 from benchmarks.error_rates import Design, arms, error_rates
 from tests.judging.bench import around, items, scalars, study
 
@@ -76,7 +77,10 @@ def test_report_names_the_gate_in_the_way(forecast):
     rows = [
         r for arm in "ab" for r in items(arm, [around(0, seed=s + ord(arm)) + s for s in range(3)])
     ]
-    gates = {"gain": "a.x - b.x >= 1", "seeds": {"require": "b.x > 50", "each": "seed"}}
+    gates = {
+        "gain": {"require": "a.x - b.x >= 1", "over": "items"},
+        "seeds": {"require": "b.x > 50", "each": "seed"},
+    }
     report = forecast(gates, rows)
     console = Console(file=io.StringIO(), width=80)
     console.print(render_power(report))
@@ -95,3 +99,13 @@ def test_a_verdicts_evidence_serves_as_a_pilot(forecast, tmp_path):
 def test_a_pilot_without_spread_is_refused(forecast):
     with pytest.raises(InputError, match="cannot show how results vary"):
         forecast({"g": "a.x > b.x"}, scalars("a", [1]) + scalars("b", [0]))
+
+
+def test_a_range_is_forecast_as_it_is_judged(tmp_path):
+    path = tmp_path / "study.yaml"
+    path.write_text(json.dumps(sequential.study(1).document))
+    report = power(path, scalars("a", around(0, 9) / 3) + scalars("b", [0.0] * 9))
+    found = {each.name: (each.advance, each.close, each.seeds) for each in report.scenarios}
+    # From 300,000 simulated studies of a paired t test at these levels.
+    assert found["no effect"] == pytest.approx((0.042, 0.94, 8.9), rel=0.03, abs=0.01)
+    assert found["worthwhile"] == pytest.approx((0.945, 0.038, 8.9), rel=0.03, abs=0.01)

@@ -12,6 +12,8 @@ class Size:
     seeds: int
     items: int | None
     """For each seed. None for a study of logged values."""
+    fewest: int | None = None
+    """For a range of seeds, its `min`; `seeds` is then its `max`."""
 
 
 @dataclass(frozen=True)
@@ -25,6 +27,10 @@ class Scenario:
     close: float
     gates: dict[str, float]
     """Each gate's chance of passing."""
+    seeds: float
+    """How many it takes, on average."""
+    seconds: float | None
+    """The time of those trials, one after another. None if the pilot has no times."""
     needed: tuple[Size, ...] | None = None
     """Sizes that reach 80%: by seeds, by items, or by both if neither will do alone.
 

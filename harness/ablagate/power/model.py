@@ -1,8 +1,8 @@
 """A pilot's results as a model of the full study: what is true, and how much chance there is.
 
-One number moves, "the effect": the value of the first gate that compares arms. It is moved by
-shifting that gate's treatment on every item, so every gate that reads the treatment moves with it.
-All else is taken to be as in the pilot.
+One number moves, "the effect": the value of the first gate that the pilot leaves undecided, or else
+of the first that compares arms. It is moved by shifting that gate's treatment on every item, so
+every gate that reads the treatment moves with it. All else is taken to be as in the pilot.
 """
 
 import itertools
@@ -20,6 +20,7 @@ from ablagate.judging.data.errors import EvidenceError
 from ablagate.judging.data.estimates import Estimate
 from ablagate.judging.data.reader import evaluate
 from ablagate.judging.data.selection import Selector
+from ablagate.judging.gates import status_of
 from ablagate.judging.stats.bounds import Noise
 from ablagate.study.contrast import opposed
 from ablagate.study.expression import Call, Term, directions, terms, walk
@@ -109,18 +110,26 @@ class Pilot:
             raise EvidenceError(
                 f"The gates make {len(leaves):,} comparisons; the limit is {MAX_BRANCHES}."
             )
+        paired = selector.reader.study.paired
         luck = {r: each for gate in self.gates for r, each in gate.claims.luck.items()}
         self.branches = {
-            leaf: Branch(float(leaf.value), Noise.of(leaf.slope, luck, seeds_vary=True))
+            leaf: Branch(
+                float(leaf.value), Noise.of(leaf.slope, luck, seeds_vary=True, paired=paired)
+            )
             for leaf in leaves
         }
         for gate in self.gates:
             for alike in zip(*gate.leaves(), strict=False):
                 _shrink([self.branches[leaf] for leaf in alike])
-        self.correlation = _correlation([branch.noise for branch in self.branches.values()])
+        self.correlation = _correlation([branch.noise for branch in self.branches.values()], paired)
         one_sided = [each for each in self.gates if _is_one_sided(each.gate)]
-        comparing = (each for each in one_sided if each.no_effect() is not None)
-        self.primary = next((g for g in (*comparing, *one_sided) if self._set_rates(g)), None)
+        one_sided.sort(
+            key=lambda each: (
+                status_of(selector, each.claims.gate) != "inconclusive",
+                each.no_effect() is None,
+            )
+        )
+        self.primary = next(filter(self._set_rates, one_sided), None)
 
     @property
     def seeds(self) -> int:
@@ -198,13 +207,16 @@ def _shrink(groups: list[Branch]) -> None:
             branch.value = values.mean() + kept * (branch.value - values.mean())
 
 
-def _correlation(noises: list[Noise]) -> Array:
+def _correlation(noises: list[Noise], paired: bool) -> Array:
     """From the variance of each sum of two: over items if both have them, else over seeds."""
     correlation = np.eye(len(noises))
     for (i, one), (j, other) in itertools.combinations(enumerate(noises), 2):
         if one.items and other.items:
             both = Noise.of(
-                estimates.combined((one.slope, 1), (other.slope, 1)), {}, seeds_vary=False
+                estimates.combined((one.slope, 1), (other.slope, 1)),
+                {},
+                seeds_vary=False,
+                paired=paired,
             )
             total = both.items.variance * both.scale**2 if both.items else 0.0
             own = one.items.variance, other.items.variance

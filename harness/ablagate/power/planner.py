@@ -23,7 +23,11 @@ _Rung = TypeVar("_Rung")
 
 
 class Planner:
-    def __init__(self, study: Study, pilot: Pilot, planned: Size):
+    def __init__(
+        self, study: Study, pilot: Pilot, planned: Size, cost: Callable[[float], float | None]
+    ):
+        """`cost` gives the seconds that so many seeds take."""
+        self.cost = cost
         self.study, self.pilot, self.planned = study, pilot, planned
         self.simulate = lru_cache(maxsize=8)(self._simulate)
 
@@ -51,8 +55,11 @@ class Planner:
         step = way * (abs(threshold - none) / 2 if none is not None and sought else self._step())
         effects = {} if none is None else {none: "no effect"}
         effects.setdefault(threshold, "at the threshold")
+        if worthwhile := primary.gate.worthwhile:
+            step = way * float(worthwhile.value)
         for steps in (1, 2, 4):
-            effects.setdefault(float(f"{threshold + steps * step:.12g}"), "beyond it")
+            name = "worthwhile" if worthwhile and steps == 1 else "beyond it"
+            effects.setdefault(float(f"{threshold + steps * step:.12g}"), name)
         named = [*effects.items(), (pilot.effect, "as in the pilot")]
         named += [] if effect is None else [(effect, "as you asked")]
         return replace(
@@ -68,7 +75,7 @@ class Planner:
 
     def _simulate(self, size: Size) -> Simulation:
         more = size.items / self.pilot.items if size.items and self.pilot.items else 1
-        return Simulation(self.study, self.pilot, size.seeds, more, self.planned.seeds)
+        return Simulation(self.study, self.pilot, size, more, self.planned.seeds)
 
     def _step(self) -> float:
         """A round number near the effect's standard error in the pilot."""
@@ -79,7 +86,7 @@ class Planner:
 
     def _scenario(self, name: str, effect: float | None, worthy: bool) -> Scenario:
         shift = 0 if effect is None else effect - self.pilot.effect
-        study, gates = self.simulate(self.planned).outcomes(shift)
+        study, gates, seeds = self.simulate(self.planned).outcomes(shift)
         return Scenario(
             name,
             effect,
@@ -87,6 +94,8 @@ class Planner:
             inconclusive=float(np.mean(study == RANK["inconclusive"])),
             close=float(np.mean(study == RANK["miss"])),
             gates={gate: float(np.mean(ranks == RANK["pass"])) for gate, ranks in gates.items()},
+            seeds=float(seeds.mean()),
+            seconds=self.cost(float(seeds.mean())),
             needed=tuple(dict.fromkeys(self._needed(shift))) if worthy else None,
         )
 
@@ -97,14 +106,19 @@ class Planner:
         seeds, items = self.planned.seeds, self.planned.items
         gates = [each.gate for each in self.pilot.gates]
         counts = _SEEDS[any(gate.confidence and not gate.over for gate in gates) :]
+        counts = tuple(count for count in counts if count >= (self.planned.fewest or 0))
         if self.pilot.seeds == 1 or any("seed" in gate.each for gate in gates):
             counts = (seeds,)  # More seeds are of unknown use, or would change what a gate asks.
-        ladders = [[Size(count, items) for count in counts]] if counts[1:] else []
-        ladders += [[Size(seeds, count) for count in _ITEMS]] if items else []
+        ladders = [[replace(self.planned, seeds=count) for count in counts]] if counts[1:] else []
+        ladders += [[replace(self.planned, items=count) for count in _ITEMS]] if items else []
         found = [size for ladder in ladders if (size := _first(ladder, enough))]
         yield from found
         if items and not found:
-            both = [Size(count, round(items * count / seeds)) for count in counts if count > seeds]
+            both = [
+                replace(self.planned, seeds=n, items=round(items * n / seeds))
+                for n in counts
+                if n > seeds
+            ]
             yield from filter(None, [_first(both, enough)])
 
     def _detectable(self, threshold: float, step: float) -> float | None:

@@ -17,6 +17,8 @@ def caveats(verdict: Verdict) -> Iterator[str]:
         yield "The gates may have been set after the results, and the arms may differ in any way."
     elif verdict.unmatched:
         yield "Unmatched: no gate compares two arms that were held to parity."
+    if gates := [g.name for g in verdict.gates if g.by_chance and g.decided_by == "estimate"]:
+        yield f"The estimate alone decided {listed(gates)}, so chance is not ruled out there."
     if len(verdict.seeds) == 1:
         yield "One seed: seed variance is unmeasured, and another seed may decide otherwise."
     if gates := [gate.name for gate in verdict.gates if CHECKPOINTS_ONLY in gate.notes]:

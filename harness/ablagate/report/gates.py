@@ -29,6 +29,10 @@ def account(gate: GateResult) -> str:
     estimate = Estimate(gate.value, gate.low, gate.high)
     value, bounds = unit.shown(estimate, _thresholds(gate))
     needs = _requirement(gate, unit, estimate) + _confidence(gate)
+    if gate.worthwhile and gate.threshold is not None and gate.status in ("miss", "inconclusive"):
+        worthy = gate.threshold + gate.worthwhile * (1 if ">" in (gate.comparison or "") else -1)
+        ruled = "ruled out" if gate.status == "miss" else "not ruled out"
+        needs += f"; a worthwhile {unit.threshold(worthy)} is {ruled}"
     if gate.decided_by == "bounds":
         value = f"{value} {bounds}".rstrip()
     noise = " (within noise)" if gate.within_noise else ""
@@ -90,7 +94,10 @@ def _plot(gate: GateResult, most: int, legend: str, added_later: bool) -> Plot:
 def _claim(gate: GateResult) -> str:
     each = f", each {listed(gate.groups[0].group)}" if gate.groups else ""
     where = f", where {labelled(gate.where)}" if gate.where else ""
-    return f"{gate.require}{_confidence(gate)}{each}{where}"
+    worthwhile = (
+        f", worthwhile {unit_of(gate).threshold(gate.worthwhile)}" if gate.worthwhile else ""
+    )
+    return f"{gate.require}{_confidence(gate)}{worthwhile}{each}{where}"
 
 
 def _confidence(gate: GateResult) -> str:

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from ablagate.judging.verdict import Verdict
 from ablagate.report.gates import account
 from ablagate.report.model import Block, Item, Items, Paste, Prose
+from ablagate.report.wording import CHECKPOINTS_ONLY
 from ablagate.report.words import counted, grouped, labelled, left_out, listed
 from ablagate.study.checks import CHECKS
 
@@ -29,6 +30,10 @@ def labels(verdict: Verdict) -> list[str]:
     applies = {
         "preflight": verdict.source == "preflight",
         "judged from a table": verdict.source == "table",
+        "decided by estimate": any(
+            g.by_chance and g.decided_by == "estimate" for g in verdict.gates
+        ),
+        CHECKPOINTS_ONLY: any(CHECKPOINTS_ONLY in gate.notes for gate in verdict.gates),
         "unmatched": verdict.unmatched and verdict.source == "run",
         "amended": history and history.amendments,
         "reopened": history and history.reopenings,
@@ -47,7 +52,9 @@ def headline(verdict: Verdict) -> str:
         if not verdict.parity:
             return "No two arms had a trial to compare yet. The run will measure parity."
         return "No mismatch in the first few updates. The run will measure the rest."
-    return " ".join(filter(None, (_gate_count(verdict), _stage_count(verdict))))
+    return " ".join(
+        filter(None, (_gate_count(verdict), _stage_count(verdict), _seed_count(verdict)))
+    )
 
 
 def reasons(verdict: Verdict) -> list[str]:
@@ -117,8 +124,14 @@ def next_steps(verdict: Verdict, study: str, folder: str) -> Iterator[Block]:
         yield Prose("If a bug decided this verdict:")
         yield Paste(f"ablagate reopen {shlex.quote(name)} --because TEXT")
     elif verdict.outcome == "inconclusive":
-        yield from (Prose("Nothing is closed. See how many seeds it takes:"), power)
-        yield from (Prose("Then add them to the study, amend it, and run it again:"), amend)
+        yield from (Prose("Nothing is closed. See what size would decide it:"), power)
+        yield Prose("More seeds now are an amendment, and `check` will need --allow-amended:")
+        yield amend
+        if any(
+            g.status == "inconclusive" and g.low is not None and not (g.worthwhile or g.band)
+            for g in verdict.gates
+        ):
+            yield Prose("Without `worthwhile`, an effect at a gate's threshold is never decided.")
     elif history and (
         any(amendment.moves_goalposts for amendment in history.amendments)
         or any(twin.state != "advance" for twin in history.twins)
@@ -182,3 +195,9 @@ def _stage_count(verdict: Verdict) -> str:
         return f"It passed {stages}." if passed else ""
     after = f", after passing {stages}" if passed else ""
     return f"It is blocked at stage {verdict.blocked_at}{after}."
+
+
+def _seed_count(verdict: Verdict) -> str:
+    if verdict.seed_range is None:
+        return ""
+    return f"It took {len(verdict.seeds):,} of at most {counted(verdict.seed_range[1], 'seed')}."

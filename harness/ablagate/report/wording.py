@@ -13,7 +13,8 @@ _NOTES = {
     "own-figure": "{} is the trials' own figure, not the harness's measurement",
     "selected": "the bounds allow for choosing {} as the best of {}",
     "recurring-ids": "an id that recurs under several labels counts as one item",
-    "no-bounds": "no bounds: nothing varied, there is a single unit, or a denominator may be zero",
+    "no-bounds": "no bounds: nothing varied, there is a single unit, or a denominator may be zero; "
+    "for a constant, write `each: seed`",
     "one-seed": "one seed cannot show how seeds vary: bring more seeds, or add `over: items` or "
     "`confidence: none`",
     "before-first-look": "the first look needs {} seeds",

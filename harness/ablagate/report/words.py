@@ -84,3 +84,9 @@ def _label(value: object) -> str:
 def moment(time: str) -> str:
     """An ISO 8601 time in UTC, to the minute."""
     return f"{time[:16].replace('T', ' ')} UTC"
+
+
+def duration(seconds: float) -> str:
+    minutes, seconds = divmod(int(seconds), 60)
+    hours, minutes = divmod(minutes, 60)
+    return f"{hours}:{minutes:02}:{seconds:02}" if hours else f"{minutes}:{seconds:02}"

@@ -2,18 +2,23 @@
 
 import math
 import os
+from collections import defaultdict
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
+from statistics import fmean
 
 import numpy as np
 
 from ablagate.errors import InputError
 from ablagate.evidence import store
+from ablagate.evidence.records import Evidence
 from ablagate.importers.trials import Results
 from ablagate.judging.data.errors import EvidenceError
 from ablagate.judging.data.frames import Frames
 from ablagate.judging.data.reader import Reader
 from ablagate.judging.data.selection import Selector
+from ablagate.judging.stats.looks import with_levels
 from ablagate.power.forecast import PowerReport, Size
 from ablagate.power.model import Pilot
 from ablagate.power.planner import Planner
@@ -42,23 +47,48 @@ def power(
     results = _read(_for_pilot(plan), pilot)
     with np.errstate(all="ignore"):
         model, notes = _model(plan, results)
+        arms = [plan.arms[name] for gate in plan.gates for name in gate.arms]
+        own = any(
+            arm.run or arm.command or not arm.sequential for arm in arms
+        ) or plan.document.get("seeds")
         if seeds is None:
-            seeds = max(len(plan.arms[name].seeds) for gate in plan.gates for name in gate.arms)
-            runs = any(arm.run or arm.command for arm in plan.arms.values())
-            seeds = seeds if seeds > 1 or runs or plan.document.get("seeds") else model.seeds
+            seeds = max(len(arm.seeds) for arm in arms) if own else model.seeds
+        ranged = own and plan.looks and plan.looks.min < seeds and any(a.sequential for a in arms)
         if not 1 <= seeds <= _MAX_PLANNED_SEEDS or (items is not None and not 2 <= items <= 10**9):
             raise InputError(f"Plan for 1 to {_MAX_PLANNED_SEEDS:,} seeds, and 2 items or more.")
         if effect is not None and not (math.isfinite(effect) and model.primary):
             raise InputError("`effect` needs a finite number, and a gate with one threshold.")
-        planned = Size(seeds, model.items and (items or model.items))
-        return Planner(plan, model, planned).report(effect, (*results.notes, *notes))
+        planned = Size(
+            seeds,
+            model.items and (items or model.items),
+            plan.looks.min if plan.looks and ranged else None,
+        )
+        cost = partial(_seconds, plan, results.evidence)
+        return Planner(plan, model, planned, cost).report(effect, (*results.notes, *notes))
+
+
+def _seconds(study: Study, pilot: Evidence, seeds: float) -> float | None:
+    """The time that the gates' trials take at so many seeds, going by the pilot's."""
+    times = defaultdict(list)
+    for key, trial in pilot.items():
+        if (seconds := trial.seconds) is not None:
+            times[key.arm].append(seconds)
+    points = {(key.arm, key.point) for key in study.trials_for(study.gates)}
+    if not all(times[name] for name, _ in points):
+        return None
+    return sum(
+        fmean(times[name]) * (seeds if study.arms[name].seeds[1:] else 1) for name, _ in points
+    )
 
 
 def _for_pilot(study: Study) -> Study:
     """The pilot brings its own seeds. A median's spread is modelled as a mean's."""
     arms = {
         name: replace(
-            arm, seeds=(0,), role="reference" if len(arm.seeds) < len(study.seeds) else arm.role
+            arm,
+            seeds=(0,),
+            sequential=False,
+            role="reference" if len(arm.seeds) < len(study.seeds) else arm.role,
         )
         for name, arm in study.arms.items()
     }
@@ -86,7 +116,12 @@ def _model(study: Study, results: Results) -> tuple[Pilot, list[str]]:
         missing = first_few(name for name in study.gates[0].arms if name not in present)
         raise InputError(f"The pilot has no results for {missing}.")
     try:
-        model = Pilot(Selector(Reader(Frames(results.study, results.evidence))), gates)
+        arms = {
+            n: replace(a, sequential=study.arms[n].sequential)
+            for n, a in results.study.arms.items()
+        }
+        as_judged = with_levels(replace(results.study, arms=arms))
+        model = Pilot(Selector(Reader(Frames(as_judged, results.evidence))), gates)
     except (EvidenceError, OverflowError) as error:
         raise InputError(f"The pilot cannot be used. {error}") from None
     if model.seeds == 1 and model.items is None:

@@ -4,6 +4,7 @@ No sum here is rounded, so none depends on the order of the rows or on the machi
 """
 
 import math
+from collections.abc import Collection
 from fractions import Fraction
 
 import numpy as np
@@ -53,6 +54,17 @@ def exact_sums(values: Array, cohort: Array, cohorts: int) -> Array:
         if not whole:
             rest = np.subtract(rest, np.ldexp(top, shift, out=top), out=top)
     return np.asarray(totals * Fraction(1, 1 << -lowest))
+
+
+def numerators(values: Collection[Fraction]) -> tuple[list[int], int]:
+    """Over their common denominator, since whole numbers add far faster than fractions."""
+    common = math.lcm(*(value.denominator for value in values))
+    return [value.numerator * (common // value.denominator) for value in values], common
+
+
+def exact_mean(values: Collection[Fraction]) -> Fraction:
+    tops, common = numerators(values)
+    return Fraction(sum(tops), common * len(tops))
 
 
 def rounding(values: Array) -> Array:

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from copy import copy
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -117,6 +117,8 @@ class Frames:
         spare = sorted(study.labels - deciding)
         self.labels, self.placed = place(tables, [*sorted(deciding), "item"], spare)
         self._scalar = Layout(1, {}, self.labels)
+        self.sums: dict[object, dict[int, tuple[Any, ...]]] = {}
+        """What readings found at each seed, which holds at every later look too."""
         self._columns: dict[tuple[View, str], Column] = {}
 
     def of(self, study: Study) -> Frames:

@@ -11,12 +11,13 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from fractions import Fraction
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from ablagate.evidence.arrays import Array
 from ablagate.judging.data.errors import EvidenceError, spelled
-from ablagate.judging.data.exact import cell_sums, exact_sums, rounding
+from ablagate.judging.data.exact import cell_sums, exact_mean, exact_sums, rounding
 from ablagate.judging.data.frames import Block, Column, Frames, View
 from ablagate.judging.data.layouts import Filter, Layout
 from ablagate.study.plan import Metric, TrialKey
@@ -68,6 +69,14 @@ class Part:
             return matrix[:, first : last + 1]
         return matrix.take(self.rows, axis=1)
 
+    def only(self, places: list[int]) -> Part:
+        """The part for the seeds at these places among its own."""
+        members = places if isinstance(self.members, slice) else [self.members[at] for at in places]
+        seeds = tuple(self.seeds[at] for at in places)
+        return Part(
+            self.layout, seeds, self.rows, self.cohort, self.cohorts, self.matrices, members
+        )
+
     def by_row(self, cells: Array) -> Array:
         """A value by seed and cohort, as one that broadcasts over the rows."""
         return cells if len(self.cohorts) == 1 else cells.take(self.cohort, axis=1)
@@ -84,12 +93,18 @@ class Reading:
             raise EvidenceError(f"`{metric.name}` of {view} is a ratio of items to a single value.")
         self.parts = list(self._parts(frames, scope))
         self._check_cohorts(frames)
-        by_seed = {s: v for p in self.parts for s, v in zip(p.seeds, self._add(p), strict=True)}
-        self.by_seed: dict[int, Fraction] = dict(sorted(by_seed.items()))
+        known = frames.sums.setdefault((view, metric.name, total, scope.allowed), {})
+        for part in self.parts:
+            if new := [index for index, seed in enumerate(part.seeds) if seed not in known]:
+                known |= self._summed(part if len(new) == len(part.seeds) else part.only(new))
+            if total != "count":
+                part.cells, part.sizes = (
+                    np.array([known[s][i] for s in part.seeds]) for i in (1, 2)
+                )
+        seeds = sorted(seed for part in self.parts for seed in part.seeds)
+        self.by_seed: dict[int, Fraction] = {seed: known[seed][0] for seed in seeds}
         values = list(self.by_seed.values())
-        self.value: Fraction = (
-            statistics.median(values) if self.is_median else sum(values, Fraction()) / len(values)
-        )
+        self.value: Fraction = statistics.median(values) if self.is_median else exact_mean(values)
 
     @property
     def is_median(self) -> bool:
@@ -187,11 +202,11 @@ class Reading:
             raise EvidenceError(f"{self.view} has none of the seeds that `where` names.")
         require_same_cohorts(frames, [self])
 
-    def _add(self, part: Part) -> list[Fraction]:
-        """The value at each of the part's seeds."""
+    def _summed(self, part: Part) -> dict[int, tuple[Any, ...]]:
+        """For each of the part's seeds: the value there, and its rows of `cells` and `sizes`."""
         matrices = [self._finite(part, which) for which in range(len(part.matrices))]
         if self.total == "count":
-            return [Fraction(len(part.rows))] * len(part.seeds)
+            return dict.fromkeys(part.seeds, (Fraction(len(part.rows)),))
         count = len(part.cohorts)
         top, *bottom = (exact_sums(values, part.cohort, count) for values in matrices)
         sizes = bottom[0] if bottom else np.bincount(part.cohort).astype(object)[None]
@@ -206,8 +221,11 @@ class Reading:
         cells = top / sizes
         if bottom:
             cells = np.vectorize(_shortened, otypes=[object])(cells)
-        part.cells, part.sizes = cells.astype(float), sizes.astype(float)
-        return list(top[:, 0] if self.total == "sum" else cells.sum(axis=1) / count)
+        values = top[:, 0] if self.total == "sum" else cells.sum(axis=1) / count
+        rows = zip(
+            values, *np.broadcast_arrays(cells.astype(float), sizes.astype(float)), strict=True
+        )
+        return dict(zip(part.seeds, rows, strict=True))
 
     def _finite(self, part: Part, which: int) -> Array:
         values = part.values(which)

@@ -35,7 +35,9 @@ def risk_at(looks: Looks, seeds: int, risk: float) -> float:
     Looks overlap less far out in the tail, so a smaller risk takes a little less than its share.
     """
     share = risk / RISK
-    return looks.levels[max(seeds - looks.min, 0)] * min(share, math.pow(share, 1.15))
+    return looks.levels[min(max(seeds, looks.min), looks.max) - looks.min] * min(
+        share, math.pow(share, 1.15)
+    )
 
 
 @cache

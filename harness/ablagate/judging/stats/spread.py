@@ -9,14 +9,13 @@ Only elementwise operations and plain sums are used, never BLAS, whose rounding 
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from fractions import Fraction
 
 import numpy as np
 
 from ablagate.evidence.arrays import Array
 from ablagate.judging.data.errors import EvidenceError
 from ablagate.judging.data.estimates import Slope
-from ablagate.judging.data.exact import cell_sums
+from ablagate.judging.data.exact import cell_sums, numerators
 from ablagate.judging.data.readings import Part, Reading
 
 Sample = tuple[Slope, Sequence[int]]
@@ -69,12 +68,17 @@ def seeds_of(readings: Sequence[Reading]) -> tuple[int, ...]:
 
 def seed_deviations(slope: Slope, seeds: Sequence[int]) -> Array:
     """How far the sum lies, at each seed, from its mean over seeds. Medians are left out."""
-    totals = [Fraction(0)] * len(seeds)
+    totals, common = [0] * len(seeds), 1
     for reading, coefficient in slope.items():
         if len(reading.by_seed) > 1 and not reading.is_median:
-            weight, values = Fraction(coefficient), reading.by_seed.values()
-            totals = [total + weight * value for total, value in zip(totals, values, strict=True)]
-    deviations = np.array([float(total - totals[0]) for total in totals])
+            tops, bottom = numerators(reading.by_seed.values())
+            weight, scale = coefficient.as_integer_ratio()
+            bottom *= scale
+            totals = [
+                old * bottom + top * weight * common for old, top in zip(totals, tops, strict=True)
+            ]
+            common *= bottom
+    deviations = np.array([(total - totals[0]) / common for total in totals])
     return np.asarray(deviations - deviations.mean())
 
 

@@ -1,5 +1,7 @@
 """A power report for the terminal."""
 
+from dataclasses import replace
+
 from rich.console import Group, RenderableType
 from rich.table import Table
 from rich.text import Text
@@ -7,19 +9,23 @@ from rich.text import Text
 from ablagate.power.forecast import WANTED, PowerReport, Scenario, Size
 from ablagate.report.axis import Estimate
 from ablagate.report.figures import Unit
-from ablagate.report.words import counted, visible
+from ablagate.report.words import counted, duration, visible
 
 
 def render_power(report: PowerReport) -> RenderableType:
     unit = Unit(report.percent, report.difference)
-    table = Table(box=None, pad_edge=False, header_style="bold")
+    table = Table(box=None, pad_edge=False, padding=(0, 1, 0, 0), header_style="bold")
     table.add_column("True effect", no_wrap=True)
-    for heading in ("", "Advance", "Inconclusive", "Close"):
+    ranged, timed = report.planned.fewest is not None, report.scenarios[0].seconds is not None
+    for heading in ("", "Advance", "Inconclusive", "Close", *["Seeds"] * ranged, *["Time"] * timed):
         table.add_column(heading, justify="right", no_wrap=True)
-    table.add_column(f"Enough for {WANTED:.0%}")
+    table.add_column(f"For {WANTED:.0%}")
     for each in report.scenarios:
         chances = map(_chance, (each.advance, each.inconclusive, each.close))
-        table.add_row(each.name, _effect(unit, each.effect), *chances, _needed(each))
+        cost = [f"{each.seeds:.1f}"] * ranged + [duration(each.seconds or 0)] * timed
+        table.add_row(
+            each.name, _effect(unit, each.effect), *chances, *cost, _needed(each, report.planned)
+        )
 
     head = [f"{report.study}: {_size(report.planned)}, from a pilot of {_size(report.pilot)}."]
     tail = []
@@ -31,7 +37,7 @@ def render_power(report: PowerReport) -> RenderableType:
             else f"At this size, an {WANTED:.0%} chance of advancing takes a true effect of "
             f"{_effect(unit, report.detectable)}."
         )
-    best = max(report.scenarios, key=lambda each: each.advance)
+    best = max(report.scenarios, key=lambda each: (each.advance, sum(each.gates.values())))
     weakest = min(best.gates, key=best.gates.__getitem__)
     if best.advance < WANTED and best.gates[weakest] < 1:
         chance = _chance(best.gates[weakest])
@@ -52,11 +58,20 @@ def _chance(chance: float) -> str:
 
 
 def _size(size: Size) -> str:
-    seeds = counted(size.seeds, "seed")
+    seeds = (f"{size.fewest} to " if size.fewest and size.fewest < size.seeds else "") + counted(
+        size.seeds, "seed"
+    )
     return seeds if size.items is None else f"{seeds} x {size.items:,} items"
 
 
-def _needed(scenario: Scenario) -> str:
+def _needed(scenario: Scenario, planned: Size) -> str:
+    """Only what differs from the planned size."""
+
+    def change(size: Size) -> str:
+        seeds = [_size(replace(size, items=None))] * (size.seeds != planned.seeds)
+        items = [f"{size.items or 0:,} items"] * (size.items != planned.items)
+        return "\nx ".join(seeds + items) or "as planned"
+
     if scenario.needed is None:
         return ""
-    return "\n".join(map(_size, scenario.needed)) or "out of reach"
+    return "\n".join(map(change, scenario.needed)) or "out of reach"

@@ -19,7 +19,7 @@ from rich.table import Table
 
 from ablagate.report.formats.terminal import Screen
 from ablagate.report.model import Item, Items
-from ablagate.report.words import listed
+from ablagate.report.words import duration, listed
 from ablagate.study.plan import TrialKey
 
 if TYPE_CHECKING:
@@ -115,7 +115,7 @@ class LiveProgress:
         return Item(f"{event.key} ({self._position()})", event.kind.ljust(len("finished")))
 
     def _position(self) -> str:
-        elapsed = _duration(self._clock() - self._began)
+        elapsed = duration(self._clock() - self._began)
         return f"{len(self._ended):,}/{len(self._planned):,} done, {elapsed}"
 
     def _tally(self) -> str:
@@ -127,7 +127,7 @@ class LiveProgress:
             "unfinished": len(self._planned) - len(self._ended),
         }
         parts = listed(f"{count:,} {word}" for word, count in counts.items() if count)
-        elapsed = _duration(self._clock() - self._began)
+        elapsed = duration(self._clock() - self._began)
         return f"Trials: {parts}, in {elapsed}."
 
     def _display(self) -> RenderableType:
@@ -136,16 +136,10 @@ class LiveProgress:
             running = list(self._running.items())
         now, text = self._clock(), self._screen.text
         if not total:
-            return text(f"Preparing trials ({_duration(now - self._began)})", "dim")
+            return text(f"Preparing trials ({duration(now - self._began)})", "dim")
         bar = Table.grid(padding=(0, 1))
         bar.add_row(text("Trials", "bold"), ProgressBar(total, done, _BAR), text(position))
-        lines = [f"  {_duration(now - since)}  {key}" for key, since in running[:_TRIALS_SHOWN]]
+        lines = [f"  {duration(now - since)}  {key}" for key, since in running[:_TRIALS_SHOWN]]
         if len(running) > _TRIALS_SHOWN:
             lines.append(f"  and {len(running) - _TRIALS_SHOWN:,} more")
         return Group(bar, *(text(line, "dim") for line in lines))
-
-
-def _duration(seconds: float) -> str:
-    minutes, seconds = divmod(int(seconds), 60)
-    hours, minutes = divmod(minutes, 60)
-    return f"{hours}:{minutes:02}:{seconds:02}" if hours else f"{minutes}:{seconds:02}"

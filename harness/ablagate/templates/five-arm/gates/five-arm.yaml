@@ -24,13 +24,13 @@ arms:                                  # the harness checks that the five warm a
 
 stages:                                # the verdict names the first stage that blocks
   mechanism:                           # with perfect values, does the gain come from retrieval?
-    not-the-prior:      {require: oracle.score - constant.score >= 5pp, confidence: 95%}
-    not-the-noise:      {require: oracle.score - random.score >= 5pp, confidence: 95%}
-    needs-alignment:    {require: oracle.score - shuffled.score >= 5pp, confidence: 95%}
-    oracle-keeps-score: {require: oracle.score - cold.score >= -2pp, confidence: 95%}
+    not-the-prior:      oracle.score - constant.score >= 5pp
+    not-the-noise:      oracle.score - random.score >= 5pp
+    needs-alignment:    oracle.score - shuffled.score >= 5pp
+    oracle-keeps-score: oracle.score - cold.score >= -2pp
   stored-values:                       # are the values that you can really store good enough?
-    keeps-score:        {require: aligned.score - cold.score >= -2pp, confidence: 95%}
-    saves-steps:        cold.steps / aligned.steps >= 2
+    keeps-score:        aligned.score - cold.score >= -2pp
+    saves-steps:        {require: cold.steps / aligned.steps >= 2, each: seed}
 
 diagnostics:
   cost-of-own-values: oracle.score - aligned.score

@@ -3,7 +3,6 @@ mechanism: starter/skip-connections    # what a miss would close, for good
 hypothesis: Skip connections let a deep, narrow network learn what it otherwise cannot.
 
 run: starter:trial                     # the function `trial` in starter.py
-seeds: [1, 2, 3, 4, 5]
 config: {depth: 12, updates: 200, lr: 3e-3}
 
 arms:                                  # config is the only way in which they may differ
@@ -14,7 +13,7 @@ arms:                                  # config is the only way in which they ma
 metrics:
   accuracy: {mean: correct}
 
-gates:                                 # signed before any trial runs
-  beats-plain: {require: residual.accuracy - plain.accuracy >= 5pp, confidence: 95%}
+gates:                                 # signed first; seeds then run until 95% bounds decide
+  beats-plain: {require: residual.accuracy > plain.accuracy, worthwhile: 5pp}
   every-ring:  {require: residual.accuracy > plain.accuracy, each: ring}
   needs-skips: residual.accuracy - cut.accuracy >= 10pp
