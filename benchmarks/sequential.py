@@ -70,10 +70,10 @@ def fixed(a: Array, b: Array) -> tuple[str, int]:
 
 
 def adastop(a: Array, b: Array) -> tuple[str, int]:
-    """Its test is two-sided, so it gets 10% for our 5%. It may stop early on no effect too."""
+    """Five looks of four seeds, at the level that gives it our rate of false advances."""
     from adastop import MultipleAgentsComparator
 
-    comparator = MultipleAgentsComparator(n=4, K=5, B=1000, alpha=0.1, beta=0.2, seed=0)
+    comparator = MultipleAgentsComparator(n=4, K=5, B=1000, alpha=0.05, seed=0)
     for seeds in range(4, SEEDS + 1, 4):
         comparator.partial_compare({"a": a[:seeds], "b": b[:seeds]}, verbose=False)
         if comparator.is_finished:
