@@ -38,7 +38,7 @@ class Preflight:
 
     def run(self) -> dict[TrialKey, TrialEvidence]:
         keys = self._firsts()
-        self._completed.take_all(self._study.with_prerequisites(keys))
+        self._completed.take_all([*self._study.with_prerequisites(keys)])
         keys = [key for key in keys if not self._completed.missing_prerequisites(key)]
         if all(
             key in self._completed.evidence or any(self._completed.submitted(key)) for key in keys
