@@ -19,6 +19,7 @@ _CHECKER: pytest.StashKey[Checker] = pytest.StashKey()
 def pytest_addoption(parser: pytest.Parser) -> None:
     meaning = "A study or a glob of them, and its expected outcome (advance unless given)."
     parser.addini("ablagate_studies", f"Lines of STUDY [= OUTCOME]. {meaning}", type="linelist")
+    parser.addini("ablagate_accept", "Studies whose amended terms are accepted.", type="paths")
     group = parser.getgroup("ablagate")
     group.addoption("--ablagate", action="append", metavar="STUDY[=OUTCOME]", help=meaning)
     group.addoption("--ablagate-run", action="store_true", help="Run each study before its check.")
@@ -75,6 +76,7 @@ class StudyTest(pytest.Item):
             pytest.fail(render(verdict, "text"), pytrace=False)
         if fresh or _CHECKER not in self.config.stash:
             allowed = self.config.getoption("ablagate_allow_amended")
+            allowed = allowed or self.config.getini("ablagate_accept")
             self.config.stash[_CHECKER] = Checker(allow_amended=allowed)
         result = self.config.stash[_CHECKER].check(self.path, self.name)
         if not result.passed:

@@ -219,11 +219,16 @@ def test_an_unrelated_mechanism_on_the_same_script_goes_through(closed):
     assert closed.check().passed
 
 
-def test_sharing_a_comparison_that_passed_is_no_retry(lab):
+def test_sharing_a_comparison_that_passed_needs_only_succeeds(lab):
     gates = {"helps": "new.correct - old.correct >= 5pp", "sane": "old.correct > straw.correct"}
     assert lab.run(arms=arms(new="weak", old="base", straw="tiny"), gates=gates).outcome == "close"
     others = arms(new="sparse", old="base", straw="tiny")
-    assert lab.run(study="sparsity", arms=others, gates=gates).outcome == "advance"
+    with pytest.raises(Refusal, match=r"(?s)variant \(base, tiny\).*The rule: .*succeeds: "):
+        lab.run(study="sparsity", arms=others, gates=gates)
+    assert (
+        lab.run(study="sparsity", arms=others, gates=gates, succeeds=SUCCEEDS).outcome == "advance"
+    )
+    assert lab.check().passed
 
 
 def test_new_code_succeeds_with_its_lineage(closed):

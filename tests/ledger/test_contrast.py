@@ -1,14 +1,14 @@
 import pytest
 
 from ablagate.study import from_document
-from ablagate.study.contrast import contrasts
+from ablagate.study.contrast import comparisons
 
 
 def contrast(one, other):
     document = {"study": "s", "run": "m:f", "arms": {"a": one, "b": other}}
     study = from_document(document | {"gates": {"g": "a.x > b.x"}})
-    (found,) = contrasts(study, study.gates[0])
-    return found
+    (found,) = comparisons(study, study.gates)
+    return found.contrast
 
 
 def configs(one, other):
@@ -50,6 +50,6 @@ def test_arms_set_against_a_constant_differ_by_their_keys():
         study = from_document(
             {"study": "s", "arms": {"a": {"config": config}}, "gates": {"g": "a.x > 0"}}
         )
-        return contrasts(study, study.gates[0])
+        return comparisons(study, study.gates)[0].contrast
 
     assert alone({"dropout": 0.5}) == alone({"dropout": 0.4}) != alone({"mixup": 0.2})

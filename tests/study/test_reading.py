@@ -93,7 +93,7 @@ BOMB = "config:\n  k0: &k0 [1, 1]\n" + "".join(
         (HEAD + "gates:\u00a0x\nseeds: [1]\n", 4, "no-break space"),
         ("```yaml\n" + HEAD + GATE + "```\n", 1, "Markdown fence"),
         (HEAD + "gates: {}\n", 3, "is empty"),
-        (HEAD, 1, "either `gates` or `stages`"),
+        (HEAD, 1, "either `gates`, `stages` or"),
         ("study: s\narms:\n  a:\n  no-b:\n" + GATE, 4, "not a valid arm name"),
         ("study: s\narms:\n  a: {from: b}\n  b: {needs: a}\n" + GATE, 3, "wait for each other"),
         ("study: s\narms:\n  a: {sweep: {d: [1, 2]}}\n  b:\n" + GATE, 5, "a(d=1)"),

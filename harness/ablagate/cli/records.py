@@ -72,11 +72,15 @@ def status(as_json: Json = False) -> None:
 def check(
     studies: StudyFiles,
     expect: Annotated[
-        Literal["advance", "close", "inconclusive", "void"], typer.Option(help="The outcome.")
+        Literal["advance", "close", "inconclusive", "void", "recorded"],
+        typer.Option(help="The outcome; `recorded` is any but void."),
     ] = "advance",
     allow_amended: Annotated[
         bool, typer.Option("--allow-amended", help="Accept an advance on amended terms.")
     ] = False,
+    accept: Annotated[
+        list[Path] | None, typer.Option(metavar="STUDY", help="Likewise, for this study alone.")
+    ] = None,
     since: Annotated[
         str | None,
         typer.Option(metavar="GIT_REF", help="The ledger only grew from here; trust its signers."),
@@ -89,7 +93,11 @@ def check(
     from ablagate.workflows.check import check
 
     results = check(
-        *studies, expect=expect, allow_amended=allow_amended, since=since, signers=signers
+        *studies,
+        expect=expect,
+        allow_amended=allow_amended or accept or False,
+        since=since,
+        signers=signers,
     )
     print_checks(results, console())
     if junit:

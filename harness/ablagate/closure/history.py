@@ -17,13 +17,14 @@ from ablagate.ledger.records import (
     Diagnosis,
     Fingerprint,
     Judgement,
+    Pilot,
     Planned,
     Record,
     Registration,
     Reopened,
     Start,
 )
-from ablagate.study.meaning import changes, meaning
+from ablagate.study.meaning import changes, changes_what_is_compared, meaning
 from ablagate.study.plan import Study
 
 R = TypeVar("R", bound=Record)
@@ -37,16 +38,17 @@ class History:
     @classmethod
     def bearing_on(cls, chain: Chain, study: Study) -> History:
         """The entries of `chain`, less those whose registered scope leaves `study` out."""
-        kept = (entry for entry in chain.entries if _within(entry.record.scope, study))
+        kept = (entry for entry in _without_pilots(chain) if _within(entry.record.scope, study))
         return cls(chain.mechanism, tuple(kept))
 
     @classmethod
     def by_scope(cls, chain: Chain) -> list[History]:
         """One history for each value of the scope that was registered."""
-        records = [entry.record for entry in chain.entries]
+        entries = _without_pilots(chain)
+        records = [entry.record for entry in entries]
         scopes = {json.dumps(r.scope, sort_keys=True): r.scope for r in records if r.scope}
         return [
-            cls(chain.mechanism, tuple(e for e in chain.entries if e.record.scope in ({}, scope)))
+            cls(chain.mechanism, tuple(e for e in entries if e.record.scope in ({}, scope)))
             for scope in list(scopes.values()) or [{}]
             if records
         ]
@@ -74,8 +76,9 @@ class History:
         return self.since(Reopened).of(Decision)
 
     @property
-    def closing(self) -> Entry[Decision] | None:
-        return next((entry for entry in self.verdicts if entry.record.locks), None)
+    def closings(self) -> list[Decision]:
+        """Several only where claims closed at different times."""
+        return [entry.record for entry in self.verdicts if entry.record.locks]
 
     @property
     def standing(self) -> list[Entry[Judgement]]:
@@ -111,7 +114,7 @@ class History:
     @property
     def state(self) -> State:
         if self.verdicts:
-            latest = (self.closing or self.verdicts[-1]).record
+            latest = self.verdicts[-1].record
             return "regressed" if latest.regressed else latest.outcome
         if self.of(Reopened):
             return "reopened"
@@ -143,13 +146,23 @@ class History:
         for old, new in itertools.pairwise(entry.record for entry in self.of(Registration)):
             if new.because is not None:
                 pair = old.resolved, new.resolved
+                # Format 1 did not count arms and waivers, and its advances stand.
+                seen = new.format > 1 and any(
+                    each.record.time < new.time and each.record.outcome != "void"
+                    for each in self.of(Decision)
+                )
                 moved = bool(changes(*pair, goalposts=True))
+                moved |= seen and changes_what_is_compared(*pair)
                 found.append(Amendment(new.time, new.because, changes(*pair), moved))
         return tuple(found)
 
     @property
     def reopenings(self) -> tuple[Reopening, ...]:
         return tuple(Reopening(each.record.time, each.record.because) for each in self.of(Reopened))
+
+
+def _without_pilots(chain: Chain) -> list[Entry[Record]]:
+    return [entry for entry in chain.entries if not isinstance(entry.record, Pilot)]
 
 
 def _within(scope: Mapping[str, Any], study: Study) -> bool:

@@ -1,56 +1,77 @@
-"""How a study is related to another mechanism that was tried on the same entry point."""
+"""How a study is related to what another mechanism tried on the same entry point."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from ablagate.closure.fingerprint import Code
 from ablagate.closure.history import History
-from ablagate.ledger.records import Registration
-from ablagate.study.contrast import Contrast, contains, contrasts, main, ranked
-from ablagate.study.plan import Study
+from ablagate.judging.provenance import State
+from ablagate.ledger.records import Decision, Registration
+from ablagate.study.contrast import Comparison, Contrast, comparisons, contains, main
 
 
 @dataclass(frozen=True)
 class Related:
+    """A mechanism or, if it has claims, one of them."""
+
     history: History
-    same_code: bool
-    retried: Contrast | None = None
-    """A contrast of theirs that the study tests again."""
+    claim: str | None
+    state: State
+    closing: Decision | None = None
+    same_code: bool = False
+    repeated: Contrast | None = None
+    """A comparison that missed there, and that the study makes again with only other numbers."""
+    shared: Contrast | None = None
+    """A comparison that the study makes too."""
     widened: bool = False
-    """The study tests a contrast of theirs with further differences added."""
+    """The study makes its comparisons with further differences added."""
+
+    @property
+    def succeedable(self) -> bool:
+        """Whether a successor on the same code answers for it, by the second rule."""
+        return self.closing is not None and self.shared is not None
+
+    @property
+    def name(self) -> str:
+        return self.history.name if self.claim is None else f"{self.history.name}: {self.claim}"
 
 
-def related(ours: Mapping[Contrast, int], code: Code, other: History) -> Related | None:
-    """For a study with the ranked contrasts `ours`. None unless `other` started on like code."""
-    if not other.starts:
-        return None
-    closing = other.closing.record if other.closing else None
-    theirs = closing.code if closing else other.starts[-1][1]
-    same_code = code.same_as(theirs, closing.provenance.code if closing else {})
-    if not same_code and not code.shares_entry_point(theirs):
-        return Related(other, False) if code.resembles(theirs) else None
-    missed = {gate.name for gate in closing.gates if gate.status == "miss"} if closing else set()
-    records = [closing] if closing else [e.record for e in other.of(Registration)]
-    widened = False
-    for study in (record.resolved for record in records):
-        their_main = main(ranked(study))
-        if shared := sorted(_retried(ours, study, their_main, missed)):
-            return Related(other, same_code, shared[0])
-        widened |= all(any(contains(one, each) for one in ours) for each in their_main)
-    return Related(other, same_code, widened=widened)
+def related(parts: Sequence[list[Comparison]], code: Code, other: History) -> Iterator[Related]:
+    """For a study with these comparisons, part by part. Nothing unless `other` ran like code."""
+    ours = [each for part in parts for each in part]
+    contrasts = {each.contrast for each in ours}
+    closed: set[str | None] = set()
+    for closing in other.closings:
+        same_code = code.same_as(closing.code, closing.provenance.code)
+        near = same_code or code.shares_entry_point(closing.code)
+        missed = {gate.name for gate in closing.gates if gate.status == "miss"}
+        for claim in (each for each, outcome in closing.outcomes.items() if outcome == "close"):
+            closed.add(claim)
+            if near:
+                theirs = comparisons(closing.resolved, closing.resolved.parts[claim])
+                again = (e for e in theirs if e.gate in missed and any(map(e.repeats, ours)))
+                repeated = next((each.contrast for each in again if same_code), None)
+                shared = min(main(theirs) & contrasts, default=repeated)
+                widened = _widens(contrasts, theirs)
+                yield Related(other, claim, "close", closing, same_code, repeated, shared, widened)
+            elif code.resembles(closing.code):
+                yield Related(other, claim, "close", closing)
+    if not other.starts or None in closed:
+        return
+    same_code = code.same_as(last := other.starts[-1][1], {})
+    if not same_code and not code.shares_entry_point(last):
+        return
+    latest = other.verdicts[-1].record.outcomes if other.verdicts else {}
+    for plan in (entry.record.resolved for entry in other.of(Registration)):
+        for claim in (each for each in plan.parts if each not in closed):
+            theirs = comparisons(plan, plan.parts[claim])
+            # One baseline in common does not make it another try at the same thing.
+            tried = [main(part) for part in parts if main(part) <= main(theirs)]
+            tried += [main(theirs)] * (main(theirs) <= contrasts)
+            state: State = latest.get(claim) or "running" if claim else other.state
+            shared, widened = min(tried[0]) if tried else None, _widens(contrasts, theirs)
+            yield Related(other, claim, state, None, same_code, None, shared, widened)
 
 
-def _retried(
-    ours: Mapping[Contrast, int], other: Study, theirs: set[Contrast], missed: set[str]
-) -> Iterator[Contrast]:
-    """Either study tests nothing that the other does not, or ours tests again what missed.
-
-    Sharing a comparison that passed, such as one baseline against another, is not enough.
-    """
-    if main(ours) <= theirs:
-        yield from main(ours)
-    if theirs <= ours.keys():
-        yield from theirs
-    for gate in other.gates:
-        if gate.name in missed:
-            yield from contrasts(other, gate).keys() & theirs & ours.keys()
+def _widens(ours: set[Contrast], theirs: list[Comparison]) -> bool:
+    return all(any(contains(one, each) for one in ours) for each in main(theirs))

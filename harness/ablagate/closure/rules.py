@@ -1,4 +1,10 @@
-"""The closure rules: what the ledger allows a study to do next, and what its verdict must show."""
+"""What the ledger allows a study to do next, and what its verdict must show.
+
+On the entry point of a closed mechanism, a study that
+1. repeats a comparison that missed, on the same code, changing only numbers, is refused;
+2. shares a comparison in any other way is refused until it declares `succeeds`;
+3. does anything else runs, and its verdict names the related tries.
+"""
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
@@ -8,11 +14,11 @@ from ablagate.closure.fingerprint import Code
 from ablagate.closure.history import History
 from ablagate.closure.related import Related, related
 from ablagate.errors import Refusal
-from ablagate.judging.provenance import Relative
+from ablagate.judging.provenance import PilotNote, Provenance, Relative
 from ablagate.ledger.chain import Chain, own_chain
-from ablagate.ledger.records import Registration
-from ablagate.study.contrast import Contrast, describe, main, ranked
-from ablagate.study.meaning import changes
+from ablagate.ledger.records import Decision, Pilot, Registration
+from ablagate.study.contrast import Comparison, comparisons, describe, main
+from ablagate.study.meaning import arm_changes, changes
 from ablagate.study.plan import Study
 
 
@@ -30,34 +36,60 @@ class Standing:
 
     def check_open(self) -> None:
         """Refuse if this mechanism is closed, under its own name or another."""
-        if closing := self.history.closing:
-            before = closing.record.resolved
-            changed = changes(before, self.study) or ("its code or inputs",)
+        if closing := self.own_closing:
+            changed = changes(closing.resolved, self.study) or ("its code or inputs",)
+            only = "Remove the closed claims, and amend the study.\n" * closing.resolved.claims
             raise Refusal(
                 f"`{self.history.name}` is closed, and this run would differ from the one that "
                 f"closed it:{bullets(changed)}",
-                fix=_ways_on(self.history.mechanism),
+                fix=only + _ways_on(self.history.mechanism),
             )
-        if self.is_regression and self.history.has_registered(self.study):
-            return  # what has closed since it advanced was a different study
-        for twin in sorted(self._related, key=lambda each: not each.same_code):
-            if twin.retried is None or not twin.history.closing:
-                continue
-            name, keys = twin.history.name, describe(twin.retried)
-            if twin.same_code:
+        # What has closed since it advanced was a different study.
+        if not (self.is_regression and self.history.has_registered(self.study)):
+            self._apply_rules(self._related)
+
+    def check_merged(self, advance: Provenance) -> None:
+        """Refuse an advance beside a close that it did not know of, and that did not know of it."""
+        unknown = [
+            each
+            for each in self._related
+            if each.closing and not advance.names(each.history.name)
+            if not each.closing.provenance.names(self.history.name)
+        ]
+        self._apply_rules(unknown, "It was decided apart from a close that the ledger now holds. ")
+
+    @cached_property
+    def own_closing(self) -> Decision | None:
+        """A close under this very name. One of claims binds only their comparisons."""
+        contrasts = {each.contrast for part in self._parts for each in part}
+        for closing in self.history.closings:
+            for claim, gates in closing.resolved.parts.items():
+                theirs = main(comparisons(closing.resolved, gates))
+                if closing.outcomes[claim] == "close" and (claim is None or theirs & contrasts):
+                    return closing
+        return None
+
+    def _apply_rules(self, found: list[Related], lead: str = "") -> None:
+        closed = [each for each in found if each.succeedable]
+        closed.sort(key=lambda each: each.closing.time if each.closing else "", reverse=True)
+        for each in closed:
+            if each.repeated is not None:
                 raise Refusal(
-                    f"This study retries the closed mechanism `{name}`: it has the same code, and "
-                    f"its arms differ in the same way, in {keys}. Another name, seed, size or "
-                    "threshold does not make it a new mechanism.",
-                    fix=_ways_on(twin.history.mechanism),
+                    f"{lead}This study retries the closed mechanism `{each.name}`: it has the same "
+                    f"code, and its arms differ in the same way, in {describe(each.repeated)}.\n"
+                    "The rule: a comparison that missed is not repeated on the same code with only "
+                    "other numbers, such as seeds, sizes, durations or thresholds.",
+                    fix=_ways_on(each.history.mechanism),
                 )
-            if twin.history.mechanism not in self._ancestors:
-                raise Refusal(
-                    f"This study has new code on the entry point of the closed mechanism `{name}`, "
-                    f"and its arms differ in the same way, in {keys}.",
-                    fix="Say what is new, and the verdict will show the lineage:\n"
-                    f"  {_succeeds(twin.history.mechanism)}",
-                )
+        if closed and (latest := closed[0]).history.mechanism not in self._ancestors:
+            code = "the code" if latest.same_code else "new code on the entry point"
+            raise Refusal(
+                f"{lead}This study has {code} of the closed mechanism `{latest.name}`, and its "
+                f"arms differ in the same way, in {describe(latest.shared or ())}.\n"
+                "The rule: a study that shares a comparison with a closed one says what is new.",
+                fix=f"Add this line, and the verdict will show the lineage:\n"
+                f"  {_succeeds(latest.history.mechanism)}",
+            )
 
     def check_unamended(self, shown: str) -> None:
         """Refuse a study that has changed since its trials started."""
@@ -71,6 +103,14 @@ class Standing:
                 f"decided study need only `ablagate diagnose {shown}`.",
             )
 
+    def check_unpiloted(self) -> None:
+        """Refuse seeds whose results a pilot has shown."""
+        ours = {seed for arm in self.study.arms.values() for seed in arm.seeds}
+        for entry in own_chain(self.chains, self.study.mechanism).entries:
+            arms = entry.record.resolved.arms.values() if isinstance(entry.record, Pilot) else ()
+            if seen := sorted(ours.intersection(seed for arm in arms for seed in arm.seeds)):
+                raise Refusal(f"A pilot has already run seed {seen[0]}.", fix="Choose other seeds.")
+
     @cached_property
     def lineage(self) -> tuple[Relative, ...]:
         found: dict[str, Relative] = {}
@@ -82,7 +122,7 @@ class Standing:
                     link.mechanism, "not in this ledger", 0, link.because
                 )
                 break
-            history = next((each for each in scopes if each.closing), scopes[-1])
+            history = next((each for each in scopes if each.closings), scopes[-1])
             tries = len(history.attempts)
             found[link.mechanism] = Relative(link.mechanism, history.state, tries, link.because)
             link = history.registration.resolved.succeeds
@@ -91,36 +131,35 @@ class Standing:
     @property
     def is_regression(self) -> bool:
         """Whether this very contrast has advanced, so that a miss now locks nothing."""
+        ours = main(each for part in self._parts for each in part)
         return any(
-            main(ranked(entry.record.resolved)) == main(self._contrasts)
-            for entry in self.history.verdicts
-            if entry.record.outcome == "advance"
+            main(comparisons(record.resolved, record.resolved.gates)) == ours
+            for record in (entry.record for entry in self.history.verdicts)
+            if record.outcome == "advance"
         )
 
     def twins(self, keys_read: Collection[str]) -> tuple[Relative, ...]:
-        """Earlier tries of the same idea, unless new code `succeeds` them.
+        """Earlier tries of the same idea, unless it `succeeds` a close or has new code.
 
         A scope that no trial read separates nothing, so its other values count too.
         """
         advanced = self.history.first_advance
         tries = [
-            each.history
+            (each.history, Relative(each.name, each.state, len(each.history.attempts)))
             for each in self._related
-            if each.retried is not None or each.widened
-            if each.same_code or each.history.mechanism not in self._ancestors
+            if each.shared is not None or each.widened
+            if each.history.mechanism not in self._ancestors
+            or (each.same_code and not each.succeedable)
         ] + [
-            history
+            (history, _relative(history))
             for history in self._other_scopes
             if not any(
                 key in keys_read and self.study.scope.get(key) != value
                 for key, value in history.scope.items()
             )
         ]
-        return tuple(
-            _relative(history)
-            for history in tries
-            if advanced is None or history.attempts[0].started < advanced.time
-        )
+        before = (r for h, r in tries if not advanced or h.attempts[0].started < advanced.time)
+        return tuple(dict.fromkeys(before))
 
     @property
     def siblings(self) -> tuple[Relative, ...]:
@@ -136,10 +175,35 @@ class Standing:
     def neighbours(self) -> tuple[str, ...]:
         """Closed mechanisms on like code that this does not retry. A respelled retry shows here."""
         return tuple(
-            each.history.name
+            each.name
             for each in self._related
-            if each.history.closing and each.retried is None and not each.widened
+            if each.closing and each.shared is None and not each.widened
             if each.history.mechanism not in self._ancestors
+        )
+
+    @property
+    def pilots(self) -> tuple[PilotNote, ...]:
+        """Of this mechanism, and of any name on its entry point that made its comparisons."""
+        ours = {each.contrast for part in self._parts for each in part}
+        found = [
+            pilot
+            for chain in self.chains.values()
+            for pilot in (e.record for e in chain.entries if isinstance(e.record, Pilot))
+            if pilot.mechanism == self.study.mechanism
+            or (
+                self.code.shares_entry_point(pilot.code)
+                and ours & main(comparisons(pilot.resolved, pilot.resolved.gates))
+            )
+        ]
+        return tuple(
+            PilotNote(
+                each.time,
+                each.mechanism,
+                each.seeds,
+                each.settings,
+                arm_changes(each.resolved, self.study),
+            )
+            for each in sorted(found, key=lambda each: each.time)
         )
 
     @cached_property
@@ -147,14 +211,14 @@ class Standing:
         return {relative.mechanism for relative in self.lineage}
 
     @cached_property
-    def _contrasts(self) -> dict[Contrast, int]:
-        return ranked(self.study)
+    def _parts(self) -> list[list[Comparison]]:
+        return [comparisons(self.study, gates) for gates in self.study.parts.values()]
 
     @cached_property
     def _related(self) -> list[Related]:
         others = (chain for name, chain in self.chains.items() if name != self.study.mechanism)
         histories = (History.bearing_on(chain, self.study) for chain in others)
-        return [found for each in histories if (found := related(self._contrasts, self.code, each))]
+        return [found for each in histories for found in related(self._parts, self.code, each)]
 
     @cached_property
     def _other_scopes(self) -> list[History]:
@@ -166,10 +230,7 @@ class Standing:
             if history.scope and history.attempts
             if history.of(Registration)[-1] not in History.bearing_on(chain, self.study).entries
             if chain.mechanism == self.study.mechanism
-            or (
-                (found := related(self._contrasts, self.code, history))
-                and found.retried is not None
-            )
+            or any(each.shared is not None for each in related(self._parts, self.code, history))
         ]
 
 
@@ -188,7 +249,7 @@ def _succeeds(mechanism: str) -> str:
 
 def _ways_on(mechanism: str) -> str:
     return (
-        "A new idea needs new code, a `mechanism` name of its own and the line\n"
+        "New code, or another model or data set, may go on under a new `mechanism` with the line\n"
         f"  {_succeeds(mechanism)}\n"
         "If a bug decided the verdict, say so on the record:\n"
         f"  ablagate reopen {mechanism} --because TEXT"

@@ -23,7 +23,14 @@ from ablagate.judging.gates import RANK, judge_gate, look_of, unjudged
 from ablagate.judging.parity.items import check_items
 from ablagate.judging.stats.looks import with_levels
 from ablagate.judging.stopping import Looker, Stop
-from ablagate.judging.verdict import GateResult, GateStatus, Outcome, StageResult, Verdict
+from ablagate.judging.verdict import (
+    OUTCOMES,
+    ClaimResult,
+    GateResult,
+    GateStatus,
+    StageResult,
+    Verdict,
+)
 from ablagate.study.checks import WAIVER_ALIASES
 from ablagate.study.contrast import opposed
 from ablagate.study.plan import Gate, Study, TrialKey
@@ -32,13 +39,7 @@ from ablagate.study.words import first_few
 
 MAX_PROBLEMS = 20
 
-Basis = Literal["run", "table"]
-
-_OUTCOMES: dict[GateStatus | None, Outcome] = {
-    "pass": "advance",
-    "miss": "close",
-    "inconclusive": "inconclusive",
-}
+Basis = Literal["run", "pilot", "table"]
 
 
 class Pending(NamedTuple):
@@ -58,10 +59,10 @@ def decide(study: Study, evidence: Evidence, *, source: Basis = "run") -> Verdic
         return _Judgement(study, evidence, source).verdict()
 
 
-def pending(study: Study, evidence: Evidence) -> Pending:
+def pending(study: Study, evidence: Evidence, source: Basis = "run") -> Pending:
     """A stage's trials, look by look, and at the end the diagnostics'."""
     with np.errstate(all="ignore"):
-        judgement = _Judgement(study, evidence, "run")
+        judgement = _Judgement(study, evidence, source)
     if judgement.void:
         return Pending()
     looks, waiting = judgement.looks, [stop for stop in judgement.stops if stop.missing]
@@ -75,11 +76,11 @@ def pending(study: Study, evidence: Evidence) -> Pending:
 
 
 class _Judgement:
-    """Works through the stages until one blocks, is void or lacks a trial."""
+    """Works through the stages until one blocks, is void or lacks a trial; or every claim."""
 
     def __init__(self, study: Study, evidence: Evidence, source: Basis):
         self.study, self.evidence, self.source = with_levels(study), evidence, source
-        self.looks = Looker(self.study, evidence, prerequisites=source == "run")
+        self.looks = Looker(self.study, evidence, prerequisites=source != "table")
         self.stops: list[Stop] = []
         self.problems: dict[str, str] = {}
         self.parity: tuple[ParityResult, ...] = ()
@@ -89,9 +90,12 @@ class _Judgement:
         for step in stages.steps(study):
             self.stops.append(stop := self.looks.stop(step))
             self.statuses.append(None if stop.missing else self._judge(stop))
+            if not study.claims and source != "pilot":
+                self._check_parity()
+                if self.void or self.statuses[-1] != "pass":
+                    return
+        if study.claims or source == "pilot":
             self._check_parity()
-            if self.void or self.statuses[-1] != "pass":
-                break
 
     @property
     def gates(self) -> list[Gate]:
@@ -148,7 +152,11 @@ class _Judgement:
             study.mechanism,
             "void",
             gates=tuple(
-                replace(results.get(gate.name) or unjudged(gate), stage=stage.name)
+                replace(
+                    results.get(gate.name) or unjudged(gate),
+                    stage=None if study.claims else stage.name,
+                    claim=stage.name if study.claims else None,
+                )
                 for stage in study.stages
                 for gate in stage.gates
             ),
@@ -159,10 +167,17 @@ class _Judgement:
             stages=tuple(
                 StageResult(stage.name, status or "skipped")
                 for stage, status in zip_longest(study.stages, statuses)
-                if stage.name is not None
+                if stage.name is not None and not study.claims
+            ),
+            claims=tuple(
+                ClaimResult(
+                    stop.step.stage.name or "", OUTCOMES.get(status, "void"), len(self._seeds(stop))
+                )
+                for stop, status in zip_longest(self.stops, statuses)
+                if study.claims
             ),
             validity=tuple(self.validity.get(c.name) or unjudged(c) for c in study.validity),
-            seeds=max((counted.arms[name].seeds for g in self.gates for name in g.arms), key=len),
+            seeds=max(map(self._seeds, self.stops), key=len),
             seed_range=(ranged.min, ranged.max) if ranged else None,
             paired=study.paired,
             unmatched=not any(_compares_matched_arms(study, gate) for gate in self.gates),
@@ -179,12 +194,16 @@ class _Judgement:
         selector = self.looks.at(self.stops[-1].seeds) if len(used) == 1 else self.looks.of(counted)
         return replace(
             verdict,
-            outcome=_OUTCOMES[statuses[-1]],
-            blocked_at=None if statuses[-1] == "pass" else self.stops[-1].step.stage.name,
+            outcome=OUTCOMES[min(statuses, key=RANK.__getitem__)],
+            blocked_at=next((each.name for each in verdict.stages if each.status != "pass"), None),
             diagnostics=diagnostics,
             selections=tuple(selections),
             arms=ablation_table(selector, self.gates, opened, shown),
         )
+
+    def _seeds(self, stop: Stop) -> tuple[int, ...]:
+        arms = self.study.with_first_seeds(stop.seeds).arms
+        return max((arms[name].seeds for g in stop.step.stage.gates for name in g.arms), key=len)
 
     def _judge(self, stop: Stop) -> GateStatus | None:
         selector, gates = self.looks.at(stop.seeds), stop.step.stage.gates
@@ -201,7 +220,9 @@ class _Judgement:
                 self.problems.setdefault(str(error), gate.name)
         if self.problems:
             return None
-        return min((self.results[gate.name].status for gate in gates), key=RANK.__getitem__)
+        return min(
+            (self.results[gate.name].status or "pass" for gate in gates), key=RANK.__getitem__
+        )
 
     def _check_parity(self) -> None:
         """Of the stages that are judged. Of one that waits, only what more seeds cannot undo."""
@@ -209,6 +230,10 @@ class _Judgement:
         if waiting := [stop for stop in self.stops if stop.missing]:
             rows = [row for row in rows if row.check != "config"]
             self.problems |= {text: "" for s in waiting for text in self.looks.absent_columns(s)}
+        if len({stop.seeds for stop in self.stops}) > 1 and not any(row.voids for row in rows):
+            # Arms are identical only if they are at every seed, so each stop asks on its own.
+            own = (self._measured_parity(stop.trials) for stop in self.stops if not stop.missing)
+            rows += [row for found in own for row in found if row.check == "config" and row.voids]
         for seeds in dict.fromkeys(stop.seeds for stop in self.stops if not stop.missing):
             judged = (stop for stop in self.stops if stop.seeds == seeds and not stop.missing)
             gates = [gate for stop in judged for gate in stop.step.stage.gates]

@@ -38,10 +38,12 @@ class Risks:
 
     @staticmethod
     def of(study: Study, gate: Gate, groups: int, needed: int) -> Risks:
-        """The gates that can close the study on their bounds, in any stage, share that risk."""
-        risk = 1 - (gate.confidence or DEFAULT_LEVEL)
-        deciding = any(gate is each for each in study.gates)
-        sharing = sum(each.confidence is not None for each in study.gates if deciding) or 1
+        """Claims share the risk. Within one, the gates that bounds decide share that of a miss."""
+        risk, parts = 1 - (gate.confidence or DEFAULT_LEVEL), study.parts.values()
+        own = next((part for part in parts if any(gate is each for each in part)), ())
+        sharing = sum(each.confidence is not None for each in own) or 1
+        if own:
+            risk /= sum(any(each.confidence for each in part) for part in parts) or 1
         ways = 2 if gate.claim.comparisons[1:] or "==" in gate.claim.comparisons else 1
         return Risks(float(risk / (groups - needed + 1)), float(risk / (sharing * needed * ways)))
 

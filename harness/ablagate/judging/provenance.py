@@ -1,5 +1,6 @@
 """The history that the ledger adds to a verdict. Times are UTC, as ISO 8601 text."""
 
+import re
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -36,7 +37,7 @@ class Amendment:
     changes: tuple[str, ...]
     """One line each, such as `gates.margin: a.x - b.x >= 5pp -> a.x - b.x >= 2pp`."""
     moves_goalposts: bool
-    """It touched gates, metrics or seeds, so `check` needs `--allow-amended`."""
+    """It touched gates, metrics or seeds or, after results, arms or waivers."""
 
 
 @dataclass(frozen=True)
@@ -54,6 +55,17 @@ class Relative:
     """As `status` lists it, or `not in this ledger`."""
     attempts: int = 0
     because: str | None = None
+
+
+@dataclass(frozen=True)
+class PilotNote:
+    time: str
+    mechanism: str
+    seeds: int
+    settings: dict[str, Any]
+    """What `--set` gave it."""
+    changed: tuple[str, ...]
+    """How the arms' config has changed since, one line each."""
 
 
 @dataclass(frozen=True)
@@ -89,3 +101,13 @@ class Provenance:
     """The trials started again after a worker was lost."""
     added_later: tuple[str, ...] = ()
     """The diagnostics that `diagnose` added after the verdict."""
+    pilots: tuple[PilotNote, ...] = ()
+    """Oldest first."""
+    unstored: tuple[str, ...] = ()
+    """Large columns that nothing read, and that only the trial cache holds."""
+
+    def names(self, mechanism: str) -> bool:
+        """Whether the verdict knew of that mechanism, or of a claim or scope of it."""
+        relatives = (each.mechanism for each in (*self.lineage, *self.twins, *self.siblings))
+        known = (re.split(r": | \(", name)[0] for name in (*relatives, *self.neighbours))
+        return re.split(r": | \(", mechanism)[0] in known

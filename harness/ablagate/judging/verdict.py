@@ -11,6 +11,12 @@ from ablagate.study.plan import Role
 Outcome = Literal["advance", "close", "inconclusive", "void"]
 GateStatus = Literal["pass", "miss", "inconclusive", "skipped"]
 
+OUTCOMES: dict[str | None, Outcome] = {
+    "pass": "advance",
+    "inconclusive": "inconclusive",
+    "miss": "close",
+}
+"""By the worst status among the gates; the worst is last."""
 EXIT_CODES: dict[Outcome, int] = {"advance": 0, "close": 3, "inconclusive": 4, "void": 5}
 Fact = tuple[Any, ...]
 """Something to know about a gate: a kind, which `report.wording` lists, and then its values."""
@@ -58,6 +64,7 @@ class GateResult:
     percent: bool = False
     """Whether the numbers are shares, best shown times 100."""
     stage: str | None = None
+    claim: str | None = None
     group: dict[str, Scalar] | None = None
     """The deciding group."""
     groups: tuple[GroupResult, ...] = ()
@@ -76,6 +83,13 @@ class GateResult:
 class StageResult:
     name: str
     status: GateStatus
+
+
+@dataclass(frozen=True)
+class ClaimResult:
+    name: str
+    outcome: Outcome
+    seeds: int
 
 
 @dataclass(frozen=True)
@@ -121,11 +135,12 @@ class Verdict:
     path: str | None = None
     """The verdict's folder, if it is in a ledger."""
     hypothesis: str | None = None
-    source: Literal["run", "preflight", "table"] = "run"
+    source: Literal["run", "preflight", "pilot", "table"] = "run"
     """`table` is neither pre-registered nor parity-checked; `preflight` records nothing."""
     problems: tuple[str, ...] = ()
     """Why the evidence voids the run, beyond its parity rows and validity checks."""
     stages: tuple[StageResult, ...] = ()
+    claims: tuple[ClaimResult, ...] = ()
     validity: tuple[GateResult, ...] = ()
     diagnostics: tuple[GateResult, ...] = ()
     arms: tuple[ArmResult, ...] = ()
@@ -147,9 +162,9 @@ class Verdict:
 
     @property
     def exit_code(self) -> int:
-        return EXIT_CODES[self.outcome]
+        return 0 if self.source == "pilot" and self.outcome != "void" else EXIT_CODES[self.outcome]
 
     def to_json(self) -> dict[str, Any]:
-        """A preflight that finds nothing has judged no gate, so its outcome is null."""
-        undecided = self.source == "preflight" and self.outcome != "void"
+        """A preflight or a pilot decides nothing, so its outcome is null unless it is void."""
+        undecided = self.source in ("preflight", "pilot") and self.outcome != "void"
         return asdict(self) | ({"outcome": None} if undecided else {})

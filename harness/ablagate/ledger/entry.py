@@ -101,6 +101,8 @@ def read_files(entry: Entry[Record]) -> dict[str, bytes]:
     for name, digest in entry.files.items():
         content = contents[name] = _read(entry.folder / name, budget)
         budget -= len(content)
+        if content.startswith(b"version https://git-lfs.github.com/spec/"):
+            raise damaged(entry.folder / name, "It is a Git LFS pointer.", "Run `git lfs pull`.")
         if _digest(name, content) != digest:
             raise damaged(entry.folder / name, "It was changed after it was signed.")
     return contents

@@ -29,13 +29,14 @@ class PastLedger:
         return parse_signers(content, f"ledger/signers at {self.ref}")
 
     def check_only_grown(self) -> None:
-        """Every file of every entry that the commit holds is still here, unchanged."""
+        """Every entry that the commit holds is still here, unchanged.
+
+        An envelope binds the other files of its entry, which a filter such as LFS may stand for.
+        """
         fix = f"Restore it from {self.ref}. If this branch is behind that, merge or rebase first."
-        envelopes = (name for name in self.blobs if name.endswith(".dsse.json"))
-        entries = {(self.root / name).parent for name in envelopes if Path(name).name != HEAD}
         for name, blob in self.blobs.items():
             path = self.root / name
-            if path.parent in entries:
+            if name.endswith(".dsse.json") and path.name != HEAD:
                 if not path.is_file():
                     raise damaged(path, f"It is in the ledger at {self.ref}, and gone here.", fix)
                 content = path.read_bytes()

@@ -8,7 +8,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from ablagate.evidence.clock import now
 from ablagate.judging.provenance import Provenance
-from ablagate.judging.verdict import Outcome
+from ablagate.judging.verdict import OUTCOMES, Outcome
 from ablagate.ledger.format1 import read_format_1
 from ablagate.study.loading.document import Document
 from ablagate.study.plan import Study
@@ -76,6 +76,15 @@ class Registration(Planned):
     """`run` registered it, so it is also the start of an attempt."""
 
 
+class Pilot(Planned):
+    """That a pilot was run, and on which plan. It holds no results."""
+
+    kind = "pilot"
+
+    seeds: int
+    settings: dict[str, Any]
+
+
 class Start(Record):
     kind = "attempt"
 
@@ -119,6 +128,19 @@ class Judgement(Planned):
     diagnostics: list[GateDecision]
     parity: list[ParityDecision]
 
+    @property
+    def outcomes(self) -> dict[str | None, Outcome]:
+        """Of each claim by its name, or else of the whole study."""
+        if not (self.plan and self.plan.claims) or self.outcome == "void":
+            return {None: self.outcome}
+        statuses = {gate.name: gate.status for gate in self.gates}
+        return {
+            claim: next(
+                OUTCOMES[s] for s in reversed(OUTCOMES) if s in {statuses[g.name] for g in gates}
+            )
+            for claim, gates in self.plan.parts.items()
+        }
+
 
 class Decision(Judgement):
     kind = "verdict"
@@ -135,5 +157,5 @@ class Diagnosis(Judgement):
 
 
 KINDS: dict[str, type[Record]] = {
-    each.kind: each for each in (Head, Registration, Start, Reopened, Decision, Diagnosis)
+    each.kind: each for each in (Head, Pilot, Registration, Start, Reopened, Decision, Diagnosis)
 }

@@ -56,9 +56,9 @@ class Simulation:
             if models := [each for each in self.pilot.gates if each.gate in stage.gates]:
                 ranks, stop = self._stage(models, shift)
                 gates |= {each.gate.name: row for each, row in zip(models, ranks, strict=True)}
-                reached = study == RANK["pass"]
+                reached = self.study.claims | (study == RANK["pass"])
                 seeds = np.where(reached, np.maximum(seeds, stop), seeds)
-                study = np.where(reached, ranks.min(axis=0), study)
+                study = np.where(reached, np.minimum(study, ranks.min(axis=0)), study)
         return Runs(study, gates, seeds)
 
     def advances(self, shift: float) -> float:

@@ -19,7 +19,10 @@ PathLike = str | os.PathLike[str]
 
 
 def load(
-    path: PathLike, registered: Callable[[Document, Path], Study | None] | None = None
+    path: PathLike,
+    registered: Callable[[Document, Path], Study | None] | None = None,
+    *,
+    gated: bool = True,
 ) -> Study:
     """The study in the file `path`, linted. Raises InputError with file, line and fix.
 
@@ -36,6 +39,9 @@ def load(
     if registered and (study := registered(document, root)):
         return replace(study, path=file, root=root)
     study = build(document, file, root)
+    if gated and not study.stages:
+        fix = "For example: gates: {helps: {require: new.accuracy > old.accuracy, worthwhile: 1pp}}"
+        raise document.error((), "A study needs either `gates`, `stages` or `claims`.", fix)
     check_comparisons(study)
     check_satisfiable(study)
     return study

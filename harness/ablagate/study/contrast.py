@@ -3,11 +3,13 @@
 import itertools
 import json
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
 from typing import Any
 
-from ablagate.study.expression import Term, directions
-from ablagate.study.plan import Arm, Gate, Study
+from ablagate.study.expression import Point, Term, directions
+from ablagate.study.plan import Arm, Gate, Study, TrialKey
+from ablagate.study.reads import base_terms, column_names, metric_of
 
 ENTRY_POINT = "(entry point)"
 
@@ -28,40 +30,59 @@ def opposed(gate: Gate) -> Iterator[tuple[Term, Term]]:
             yield one, other
 
 
-def contrasts(study: Study, gate: Gate) -> dict[Contrast, int]:
-    """The contrasts that `gate` tests, each with its rank.
+@dataclass(frozen=True)
+class Comparison:
+    """Two arms that a gate sets against each other, or one that it sets against a constant."""
 
-    Rank 0 is between matched arms, 1 involves an intervention, 2 a reference or a step, and 3 is
-    an arm against a constant, whose contrast is all its settings.
-    """
-    found: dict[Contrast, int] = {}
-    for pair in opposed(gate):
-        arms = [study.arms[term.arm] for term in pair]
-        rank = max(2 if arm.role in ("reference", "step") else bool(arm.parent) for arm in arms)
-        one, other = (_settings(arm, term) for arm, term in zip(arms, pair, strict=True))
-        contrast = tuple(
-            (key, _texts(key, one.get(key, []) + other.get(key, [])))
-            for key in sorted(one.keys() | other.keys())
-            if json.dumps(one.get(key)) != json.dumps(other.get(key))
-        )
-        found[contrast] = min(int(rank), found.get(contrast, rank))
-    if not found:
-        for term in directions(gate.claim):
-            settings = _settings(study.arms[term.arm], term)
-            found[tuple((key, _texts(key, settings[key])) for key in sorted(settings))] = 3
-    return found
+    gate: str
+    contrast: Contrast
+    rank: int
+    """0 between matched arms, 1 with an intervention, 2 with a reference or a step, 3 alone."""
+    setting: frozenset[tuple[str, str]]
+    """Whatever else is set in the arms and their prerequisites, and is no number."""
+    columns: frozenset[str]
+
+    def repeats(self, other: "Comparison") -> bool:
+        """Whether the two differ only in numbers."""
+        same = (self.contrast, self.setting) == (other.contrast, other.setting)
+        return same and not self.columns.isdisjoint(other.columns)
 
 
-def ranked(study: Study) -> dict[Contrast, int]:
-    """Every contrast that the study's gates test, with its lowest rank."""
-    found = [pair for gate in study.gates for pair in contrasts(study, gate).items()]
-    return dict(sorted(found, key=lambda pair: -pair[1]))
+def comparisons(study: Study, gates: Iterable[Gate]) -> list[Comparison]:
+    return [
+        _comparison(study, gate, terms)
+        for gate in gates
+        for terms in [*map(list, opposed(gate))] or [[term] for term in directions(gate.claim)]
+    ]
 
 
-def main(ranks: Mapping[Contrast, int]) -> set[Contrast]:
+def main(found: Iterable[Comparison]) -> set[Contrast]:
     """What a study is about. Those of higher rank, such as a shuffle, recur across mechanisms."""
-    lowest = min(ranks.values())
-    return {contrast for contrast, rank in ranks.items() if rank == lowest}
+    ranks = sorted((each.rank, each.contrast) for each in found)
+    return {contrast for rank, contrast in ranks if rank == ranks[0][0]}
+
+
+def _comparison(study: Study, gate: Gate, terms: list[Term]) -> Comparison:
+    arms = [study.arms[term.arm] for term in terms]
+    rank = max(2 if arm.role in ("reference", "step") else bool(arm.parent) for arm in arms)
+    sides = [_settings(arm, term.at) for arm, term in zip(arms, terms, strict=True)]
+    one, other = sides[0], sides[1] if sides[1:] else {}
+    contrast = tuple(
+        (key, _texts(key, one.get(key, []) + other.get(key, [])))
+        for key in sorted(one.keys() | other.keys())
+        if json.dumps(one.get(key)) != json.dumps(other.get(key))
+    )
+    trials = study.with_prerequisites(TrialKey(arm.name, (), 0) for arm in arms)
+    used = [study.arms[key.arm] for key in trials]
+    setting = {("inputs", path) for arm in used for path in arm.inputs} | {
+        (key, text)
+        for side in (*sides, *(_settings(arm, ()) for arm in used if arm not in arms))
+        for key, values in side.items()
+        for text in (*_texts(key, values), *(str(v) for v in values or [True] if type(v) is bool))
+    }
+    read = (metric_of(study, base) for term in terms for base in base_terms(study, term))
+    columns = frozenset(name for metric in read for name in column_names(metric))
+    return Comparison(gate.name, contrast, int(rank) if other else 3, frozenset(setting), columns)
 
 
 def contains(whole: Contrast, part: Contrast) -> bool:
@@ -85,11 +106,11 @@ def flattened(config: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str
             yield f"{prefix}{key}", value
 
 
-def _settings(arm: Arm, term: Term) -> Settings:
-    """Each key to the values that it may have in the trials and labels that `term` reads."""
+def _settings(arm: Arm, at: Point) -> Settings:
+    """Each key to the values that it may have in the trials and labels that `at` picks."""
     settings: Settings = {key: [value] for key, value in flattened(arm.config)}
     settings |= {key: list(values) for key, values in arm.sweep.items()}
-    settings |= {key: [value] for key, value in term.at}
+    settings |= {key: [value] for key, value in at}
     # `--drop-rate 0.5` written into a command is the same setting as `drop_rate: 0.5`.
     return {key.replace("-", "_"): values for key, values in (_entry(arm) | settings).items()}
 

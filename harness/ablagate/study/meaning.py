@@ -22,7 +22,9 @@ def meaning(study: Study) -> Meaning:
         ("hypothesis",): study.hypothesis,
         ("paired",): None if study.paired else "false",
         ("scope",): _plain(list(study.scope)),
-        ("stages",): _plain([stage.name for stage in study.stages if stage.name], ordered=True),
+        ("claims" if study.claims else "stages",): _plain(
+            [stage.name for stage in study.stages if stage.name], ordered=not study.claims
+        ),
     }
     if study.succeeds:
         found["succeeds",] = _plain(vars(study.succeeds))
@@ -87,9 +89,36 @@ def changes(before: Study, after: Study, *, goalposts: bool = False) -> tuple[st
     return tuple(lines)
 
 
+def arm_changes(before: Study, after: Study) -> tuple[str, ...]:
+    """How the config of the arms that both have differs."""
+    arms = {
+        name: replace(arm, config=before.arms[name].config, sweep=before.arms[name].sweep)
+        for name, arm in after.arms.items()
+        if name in before.arms
+    }
+    return changes(replace(after, arms={**after.arms, **arms}), after)
+
+
+def changes_what_is_compared(before: Study, after: Study) -> bool:
+    """Whether an arm that decides became another, or parity was loosened."""
+    old, new = meaning(deciding(before)), meaning(deciding(after))
+    return any(
+        path[2] in ("config", "sweep", "run", "command", "role")
+        if path[0] == "arms"
+        else path[0] == "parity" and (path[-1] == "arms" or _is_looser(path, old, new))
+        for path in old | new
+        if old.get(path) != new.get(path)
+    )
+
+
+def _is_looser(path: tuple[str, ...], old: Meaning, new: Meaning) -> bool:
+    """A reworded reason waives nothing more."""
+    return path not in old if path[-1].startswith("waive") else path[-1].startswith("tolerance")
+
+
 def _is_goalpost(path: tuple[str, ...]) -> bool:
     in_arm = path[0] == "arms" and path[2] in ("seeds", "select")
-    return in_arm or path[0] in ("gates", "stages", "validity", "metrics", "paired")
+    return in_arm or path[0] in ("gates", "stages", "claims", "validity", "metrics", "paired")
 
 
 def _arm(arm: Arm) -> Iterator[tuple[tuple[str, ...], object]]:

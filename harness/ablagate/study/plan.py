@@ -100,7 +100,7 @@ class Gate:
 
 @dataclass(frozen=True)
 class Stage:
-    """A study written with `gates` has a single stage, whose name is None."""
+    """A stage or a claim. A study written with `gates` has a single stage, whose name is None."""
 
     name: str | None
     gates: tuple[Gate, ...]
@@ -196,6 +196,8 @@ class Study:
     """The bounds and each parity check that apply, with their versions; see `rules`."""
     looks: Looks | None = None
     paired: bool = True
+    claims: bool = False
+    """Whether `stages` are claims: none waits for another, and each has its own outcome."""
     document: Mapping[str, Any] = field(default_factory=dict, metadata=UNSIGNED)
     """The study as it was written, as JSON, includes merged."""
     path: Path | None = field(default=None, metadata=UNSIGNED)
@@ -205,6 +207,13 @@ class Study:
     @cached_property
     def gates(self) -> tuple[Gate, ...]:
         return tuple(gate for stage in self.stages for gate in stage.gates)
+
+    @property
+    def parts(self) -> dict[str | None, tuple[Gate, ...]]:
+        """What advances or closes as one: each claim by its name, or else the whole study."""
+        return (
+            {each.name: each.gates for each in self.stages} if self.claims else {None: self.gates}
+        )
 
     @property
     def every_gate(self) -> tuple[Gate, ...]:

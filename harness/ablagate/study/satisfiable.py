@@ -85,11 +85,12 @@ def _most_groups(study: Study, gate: Gate) -> float:
 def _check_together(study: Study) -> None:
     """Two gates on the same items that no results could both pass."""
     seen: dict[object, list[tuple[Gate, tuple[_Sum, Comparison]]]] = {}
-    for gate in (gate for gate in study.gates if not gate.at_least):
+    gates = ((part, g) for part, own in study.parts.items() for g in own if not g.at_least)
+    for part, gate in gates:
         algebra = _Algebra(study, gate)
         for margin in algebra.margins():
             parts = frozenset(margin[0]) - {None}
-            earlier = seen.setdefault((parts, gate.each, frozenset(gate.where.items())), [])
+            earlier = seen.setdefault((part, parts, gate.each, frozenset(gate.where.items())), [])
             for other, its in earlier:
                 if algebra.exclusive(margin, its):
                     message = f"`{other.name}` and `{gate.name}` cannot both pass."

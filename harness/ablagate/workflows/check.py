@@ -1,11 +1,11 @@
 """`check`: for CI, the ledger verifies and holds the expected verdict for each study."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path
 
 from ablagate.closure.history import History
-from ablagate.closure.rules import bullets
+from ablagate.closure.rules import Standing, bullets
 from ablagate.errors import InputError, Refusal, VerificationError
 from ablagate.judging.verdict import EXIT_CODES
 from ablagate.ledger.chain import Chain, own_chain
@@ -25,14 +25,15 @@ from ablagate.workflows.project import Project
 def check(
     *studies: PathLike,
     expect: str = "advance",
-    allow_amended: bool = False,
+    allow_amended: bool | Collection[PathLike] = False,
     since: str | None = None,
     signers: PathLike | None = None,
 ) -> list[CheckResult]:
     """One result for each study. Only bad input raises.
 
-    With `since`, a git ref, the ledger must only have grown from there, and that ref's signers
-    are the trusted ones unless `signers` names a file.
+    `expect` is an outcome, or `recorded` for any but void. `allow_amended` may list the studies
+    that it is for. With `since`, a git ref, the ledger must only have grown from there, and that
+    ref's signers are the trusted ones unless `signers` names a file.
     """
     checker = Checker(allow_amended=allow_amended, since=since, signers=signers)
     return [checker.check(study, expect) for study in studies]
@@ -42,16 +43,23 @@ class Checker:
     """Checks many studies, reading each ledger once."""
 
     def __init__(
-        self, *, allow_amended: bool, since: str | None = None, signers: PathLike | None = None
+        self,
+        *,
+        allow_amended: bool | Collection[PathLike],
+        since: str | None = None,
+        signers: PathLike | None = None,
     ) -> None:
-        self.allow_amended = allow_amended
+        self.allow_all = allow_amended is True
+        self.allowed = (
+            () if isinstance(allow_amended, bool) else [*map(os.path.realpath, allow_amended)]
+        )
         self.since = since
         self.signers = read_signers(Path(signers)) if signers else None
         self.ledgers: dict[Path, Mapping[str, Chain]] = {}
 
     def check(self, study: PathLike, expect: str) -> CheckResult:
-        if expect not in EXIT_CODES:
-            raise InputError(f"`{expect}` is not an outcome.", fix=f"Use {', '.join(EXIT_CODES)}.")
+        if expect not in (known := (*EXIT_CODES, "recorded")):
+            raise InputError(f"`{expect}` is not an outcome.", fix=f"Use {', '.join(known)}.")
         name, verdict = shown(Path(os.path.realpath(study))), None
         try:
             project = Project.of(study, self._chain)
@@ -59,14 +67,22 @@ class Checker:
             history = History.bearing_on(chain, project.study)
             entry = _verdict_of(project, history)
             verdict = recompute(entry).verdict
-            if verdict.outcome != expect:
-                found = "close (regressed)" if verdict.regressed else verdict.outcome
+            found = "close (regressed)" if verdict.regressed else verdict.outcome
+            if verdict.outcome != expect and (expect != "recorded" or verdict.outcome == "void"):
                 raise Refusal(f"Expected {expect}, but the verdict is {found}.")
-            if expect == "advance":
-                self._check_advance(project, history, entry.record)
+            stale = project.stale(entry.record) if expect in ("advance", "recorded") else []
+            if stale and expect == "advance":
+                message = f"It advanced, but on other code or inputs than today's:{bullets(stale)}"
+                raise Refusal(message, fix=f"Run it again: ablagate run {project.shown}")
+            if "advance" in entry.record.outcomes.values():
+                standing = Standing(project.study, project.code, self.ledgers[project.root])
+                standing.check_merged(entry.record.provenance)
+                if not (self.allow_all or str(project.study.path) in self.allowed):
+                    _check_terms(project, history, entry.record)
         except (Refusal, VerificationError) as error:
             return CheckResult(name, expect, False, str(error), verdict)
-        return CheckResult(name, expect, True, f"The verdict is {expect}.", verdict)
+        since = f" Changed since:{bullets(stale)}" if stale else ""
+        return CheckResult(name, expect, True, f"The verdict is {found}.{since}", verdict)
 
     def _chain(self, root: Path, mechanism: str) -> Chain:
         if root not in self.ledgers:
@@ -80,22 +96,23 @@ class Checker:
             self.ledgers[root] = chains
         return own_chain(self.ledgers[root], mechanism)
 
-    def _check_advance(self, project: Project, history: History, record: Judgement) -> None:
-        if stale := project.stale(record):
-            message = f"It advanced, but on other code or inputs than today's:{bullets(stale)}"
-            raise Refusal(message, fix=f"Run it again: ablagate run {project.shown}")
-        doubts = [
-            f"amended: {'; '.join(amendment.changes)} ({amendment.because})"
-            for amendment in history.before_verdict.amendments
-            if amendment.moves_goalposts
-        ] + [
-            f"tried before as `{twin.mechanism}` ({twin.state})"
-            for twin in record.provenance.twins
-            if twin.state != "advance"
-        ]
-        if doubts and not self.allow_amended:
-            message = f"It advanced, but not on the terms first registered:{bullets(doubts)}"
-            raise Refusal(message, fix="If a reviewer accepts that, add --allow-amended.")
+
+def _check_terms(project: Project, history: History, record: Judgement) -> None:
+    doubts = [
+        f"amended: {'; '.join(amendment.changes)} ({amendment.because})"
+        for amendment in history.before_verdict.amendments
+        if amendment.moves_goalposts
+    ] + [
+        f"tried before as `{twin.mechanism}` ({twin.state})"
+        for twin in record.provenance.twins
+        if twin.state != "advance"
+    ]
+    if doubts:
+        raise Refusal(
+            f"It advanced, but not on the terms first registered:{bullets(doubts)}",
+            fix=f"If a reviewer accepts that, add --accept {project.shown}, or --allow-amended for "
+            "every study.",
+        )
 
 
 def _verdict_of(project: Project, history: History) -> Entry[Judgement]:
@@ -112,6 +129,8 @@ def _verdict_of(project: Project, history: History) -> Entry[Judgement]:
     registered = before.registration.resolved if before.attempts else None
     if registered is None or meaning(deciding(registered)) != meaning(deciding(decided)):
         raise damaged(entry.path, "Its study is not the one registered before it.", None)
-    if before.closing or entry.record.outcome != verdict.record.outcome:
+    earlier = Chain(history.mechanism, before.entries)
+    closed = Standing(decided, project.code, {history.mechanism: earlier}).own_closing
+    if closed or entry.record.outcome != verdict.record.outcome:
         raise damaged(entry.path, "It overturns a verdict that was never reopened.", None)
     return entry

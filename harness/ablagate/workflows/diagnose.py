@@ -6,6 +6,7 @@ from ablagate.closure.rules import bullets
 from ablagate.errors import Refusal
 from ablagate.evidence.records import Evidence
 from ablagate.execute.runner import Runner
+from ablagate.importers.trials import columns_read
 from ablagate.judging.decide import pending
 from ablagate.judging.verdict import Verdict
 from ablagate.ledger.keys import private_key
@@ -14,7 +15,7 @@ from ablagate.ledger.verdicts import decisions, recompute
 from ablagate.study import PathLike
 from ablagate.study.lint import check_runnable
 from ablagate.study.meaning import changes, deciding, meaning
-from ablagate.study.plan import Study
+from ablagate.study.plan import Study, TrialKey
 from ablagate.workflows.preflight import Notify, quiet
 from ablagate.workflows.project import Project
 from ablagate.workflows.recording import gather, judged, origins, sign
@@ -39,17 +40,21 @@ def diagnose(
         _check_only_adds_diagnostics(recorded.study, plan)
         plan = replace(plan, rules=recorded.study.rules, looks=recorded.study.looks)
         with Runner(plan, jobs=jobs, on=on, notify=notify) as runner:
-            _restore_checkpoints(plan, runner, recorded.evidence)
-            evidence = gather(plan, runner, recorded.evidence)
-        verdict, files = judged(plan, evidence)
+            known, gone = dict(recorded.evidence), entry.record.provenance.unstored
+            whole = [*known] if columns_read(plan).intersection(gone) else []
+            for key, trial in _restore(plan, runner, known, whole).items():
+                known[key] = replace(known[key], items=trial.items)
+            evidence = gather(plan, runner, known)
+        verdict, files, unstored = judged(plan, evidence)
+        unstored = tuple(sorted({*unstored, *(() if whole else gone)}))
         if decisions(verdict)["gates"] != decisions(recorded.verdict)["gates"]:
             raise Refusal(
                 "The new diagnostics name labels that change how the gates' items pair up:"
                 f"{bullets(verdict.problems)}",
                 fix="Use labels that every compared arm recorded alike.",
             )
-        known = {gate.name for gate in recorded.study.diagnostics}
-        added = [gate.name for gate in plan.diagnostics if gate.name not in known]
+        earlier = {gate.name for gate in recorded.study.diagnostics}
+        added = [gate.name for gate in plan.diagnostics if gate.name not in earlier]
         record = entry.record
         return sign(
             writer,
@@ -57,7 +62,11 @@ def diagnose(
             plan,
             replace(verdict, regressed=record.regressed),
             files,
-            replace(record.provenance, added_later=(*record.provenance.added_later, *added)),
+            replace(
+                record.provenance,
+                added_later=(*record.provenance.added_later, *added),
+                unstored=unstored,
+            ),
             code=record.code,
             inputs=record.inputs,
         )
@@ -80,12 +89,14 @@ def _check_only_adds_diagnostics(before: Study, after: Study) -> None:
             raise Refusal(message, at=arm.at, fix="Give it `from`, or `role: reference`.")
 
 
-def _restore_checkpoints(study: Study, runner: Runner, recorded: Evidence) -> None:
-    """Hand `runner` the recorded trials that new ones read. One that is gone must rerun alike."""
+def _restore(study: Study, runner: Runner, recorded: Evidence, whole: list[TrialKey]) -> Evidence:
+    """Hand `runner` the recorded trials that new ones read, and return `whole` with every column.
+
+    A trial that has left the cache must rerun alike.
+    """
     known = origins(recorded)
-    wanted = list(pending(study, recorded).now)
-    for key in wanted:
-        wanted += [each for each in study.prerequisites(key).values() if each not in wanted]
+    wanted = [*whole, *pending(study, recorded).now]
+    wanted = list(study.with_prerequisites(wanted))
     lost = [key for key in wanted if key in known and not runner.adopt(key, known[key].identity)]
     for key, origin in origins(runner.run(lost) if lost else {}).items():
         if key in lost and origin.results != known[key].results:
@@ -94,3 +105,4 @@ def _restore_checkpoints(study: Study, runner: Runner, recorded: Evidence) -> No
                 "gave other results.",
                 fix="Diagnose it where it ran, or copy `.ablagate/` from there.",
             )
+    return {key: trial for key, trial in runner.run(whole).items() if key in whole}

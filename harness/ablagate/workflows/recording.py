@@ -1,5 +1,7 @@
 """Gathering a study's evidence, and signing what follows from it."""
 
+import itertools
+from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from typing import Any
@@ -7,7 +9,8 @@ from typing import Any
 from ablagate.evidence import store
 from ablagate.evidence.records import Evidence, Origin, TrialEvidence
 from ablagate.execute.runner import Runner
-from ablagate.judging.decide import decide, pending
+from ablagate.importers.trials import columns_read
+from ablagate.judging.decide import Basis, decide, pending
 from ablagate.judging.provenance import Provenance
 from ablagate.judging.verdict import Verdict
 from ablagate.ledger.records import Judgement
@@ -17,13 +20,15 @@ from ablagate.report import render
 from ablagate.report.wording import worded
 from ablagate.study.plan import Study, TrialKey
 
+UNREAD_BYTES = 4 << 20
+
 
 def gather(
-    study: Study, runner: Runner, known: Evidence | None = None
+    study: Study, runner: Runner, known: Evidence | None = None, source: Basis = "run"
 ) -> dict[TrialKey, TrialEvidence]:
     """Run what judging asks for, stage by stage and seed by seed, until it can decide."""
     evidence = dict(known or {})
-    while (trials := pending(study, evidence)).now:
+    while (trials := pending(study, evidence, source)).now:
         evidence = runner.run(*trials) | evidence
     return evidence
 
@@ -41,11 +46,26 @@ def merged(tables: Iterable[Mapping[str, str]]) -> dict[str, str]:
     return {name: ", ".join(sorted(values[name])) for name in sorted(values)}
 
 
-def judged(study: Study, evidence: Evidence) -> tuple[Verdict, dict[str, bytes]]:
-    """The verdict of the evidence as it will be stored, which is what `verify` will see."""
-    order = study.trials_for(study.every_gate)
-    files = store.dump({key: evidence[key] for key in order if key in evidence})
-    return worded(decide(study, store.load(files))), files
+def judged(study: Study, evidence: Evidence) -> tuple[Verdict, dict[str, bytes], tuple[str, ...]]:
+    """The verdict of the evidence as it will be stored, its files, and the columns left out."""
+    unstored = _too_large(study, evidence)
+    kept = {key: evidence[key] for key in study.trials_for(study.every_gate) if key in evidence}
+    for key, trial in kept.items() if unstored else ():
+        if trial.items is not None:
+            names = [name for name in trial.items.column_names if name not in unstored]
+            kept[key] = replace(trial, items=trial.items.select(names))
+    files = store.dump(kept)
+    return worded(decide(study, store.load(files))), files, unstored
+
+
+def _too_large(study: Study, evidence: Evidence) -> tuple[str, ...]:
+    """Of the columns that nothing reads, all but the smallest few, so that git can hold them."""
+    read, sizes = columns_read(study), Counter[str]()
+    for table in (trial.items for trial in evidence.values() if trial.items is not None):
+        sizes.update({name: table[name].nbytes for name in table.column_names if name not in read})
+    names = sorted(sizes, key=lambda name: (sizes[name], name))
+    totals = itertools.accumulate(sizes[name] for name in names)
+    return tuple(name for name, total in zip(names, totals, strict=True) if total > UNREAD_BYTES)
 
 
 def sign(

@@ -58,7 +58,7 @@ def reopen(root: Path, mechanism: str, because: str | None) -> str:
         raise InputError(f"The ledger has no mechanism `{mechanism}`.", fix=fix)
     with ledger.writing(mechanism, private_key(root)) as writer:
         history = History(mechanism, ledger.chain(mechanism).entries)
-        if not history.closing and not history.first_advance:
+        if not history.closings and not history.first_advance:
             fix = "It is open: run it, or change it with `ablagate register STUDY --amend`."
             raise Refusal(f"`{mechanism}` has no close or advance to set aside.", fix=fix)
         return shown(writer.append(Reopened(mechanism=mechanism, because=because)).folder)

@@ -32,7 +32,7 @@ def replay(
     plan = replace(recorded.study, path=plan.path, root=plan.root)
     with Runner(plan, jobs=jobs, on=on, notify=notify, fresh=True) as runner:
         evidence = gather(plan, runner)
-    verdict, _ = judged(plan, evidence)
+    verdict, *_ = judged(plan, evidence)
     then, now = origins(recorded.evidence), origins(evidence)
     differing = [key for key in now if key not in then or then[key].results != now[key].results]
     before, after = entry.record.provenance.environment, merged(o.environment for o in now.values())

@@ -1,5 +1,6 @@
 """`run`: from a study to a signed verdict."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 from ablagate.closure.rules import Standing
@@ -21,12 +22,18 @@ from ablagate.workflows.register import registration
 
 
 def run(
-    study: PathLike, *, jobs: int | None = None, on: str = "local", notify: Notify = quiet
+    study: PathLike,
+    *,
+    jobs: int | None = None,
+    on: str = "local",
+    notify: Notify = quiet,
+    confirm: Callable[[Project], object] = bool,
 ) -> Verdict:
     """Register `study` if need be, run its trials, and sign the verdict.
 
     A decided study that has not changed gives its recorded verdict. One whose preflight finds a
-    mismatch gives `void`, and registers nothing.
+    mismatch gives `void`, and registers nothing. `confirm` is called before a first run, and may
+    raise to stop it.
 
     Raises InputError for a bad study, Refusal if the ledger forbids the run, VerificationError if
     the ledger is damaged, and TrialCrashed if a trial does not finish.
@@ -39,6 +46,8 @@ def run(
         return recorded
     key = private_key(project.root)
     project.ledger.check_signer(key)
+    if not recorded.history.attempts:
+        confirm(project)
 
     def waiting() -> None:
         notify(Event("waiting", None, f"another run of {plan.mechanism} holds the ledger"))
@@ -66,19 +75,22 @@ def _admitted(project: Project) -> Verdict | Standing:
     entry = history.standing_for(project.study)
     if entry and entry.record.outcome != "void":
         stale = set(project.stale(entry.record))
-        if history.closing and code.same_as(entry.record.code, entry.record.provenance.code):
+        if entry.record.outcome == "close" and code.same_as(
+            entry.record.code, entry.record.provenance.code
+        ):
             stale -= code.fingerprint.files.keys()  # only docstrings differ
         if not stale:
             return recompute(entry).verdict
     standing = Standing(project.study, code, project.ledger.chains())
     standing.check_open()
     standing.check_unamended(project.shown)
+    standing.check_unpiloted()
     return standing
 
 
 def _decided(writer: Writer, standing: Standing, evidence: Evidence) -> Verdict:
     study, history, trials = standing.study, standing.history, origins(evidence)
-    verdict, files = judged(study, evidence)
+    verdict, files, unstored = judged(study, evidence)
     regressed = verdict.outcome == "close" and standing.is_regression
     *earlier, last = history.attempts
     provenance = Provenance(
@@ -91,6 +103,8 @@ def _decided(writer: Writer, standing: Standing, evidence: Evidence) -> Verdict:
         twins=standing.twins({key for trial in evidence.values() for key in trial.config_read}),
         neighbours=standing.neighbours,
         siblings=standing.siblings,
+        pilots=standing.pilots,
+        unstored=unstored,
         scope=dict(study.scope),
         code=merged(origin.code for origin in trials.values()),
         environment=merged(origin.environment for origin in trials.values()),

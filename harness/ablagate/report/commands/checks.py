@@ -81,7 +81,7 @@ def _lines(result: CheckResult) -> list[str]:
     lines = result.message.splitlines() or [""]
     if (verdict := result.verdict) is None:
         return lines
-    if not result.passed and verdict.outcome != result.expected:
+    if not result.passed and result.expected not in (verdict.outcome, "recorded"):
         lines.append(brief(verdict))
     if flags := labels(verdict):
         lines.append(f"Labels: {', '.join(flags)}.")

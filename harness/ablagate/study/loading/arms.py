@@ -4,7 +4,7 @@ import graphlib
 import math
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
+from typing import Any, Literal
 
 from ablagate.study.loading import schema
 from ablagate.study.loading.document import Document, KeyPath, choices
@@ -87,7 +87,7 @@ def _arm(
         label=spec.label,
         seeds=tuple(sorted(spec.seeds or base.seeds)),
         sequential=base.sequential and not spec.seeds,
-        config=_merged(base.config, spec.config),
+        config=merged(base.config, spec.config),
         role="step" if is_step else spec.role or "treatment",
         parent=spec.parent,
         needs=tuple(dict.fromkeys([*base.needs, *spec.needs])),
@@ -102,22 +102,26 @@ def _arm(
     return arm
 
 
-def _merged(base: Mapping[str, Any], over: Mapping[str, Any]) -> dict[str, Any]:
-    merged = dict(base)
+def merged(base: Mapping[str, Any], over: Mapping[str, Any]) -> dict[str, Any]:
+    found = dict(base)
     for key, value in over.items():
         nested = isinstance(value, dict) and isinstance(base.get(key), dict)
-        merged[key] = _merged(base[key], value) if nested else value
-    return merged
+        found[key] = merged(base[key], value) if nested else value
+    return found
+
+
+def goal_of(doc: Document, path: KeyPath, spec: schema.Goal) -> tuple[Literal["max", "min"], str]:
+    if (metric := spec.max or spec.min) is None or (spec.max and spec.min):
+        fix = "For example: `max: accuracy`, or `min: loss`."
+        raise doc.error(path, f"`{path[-1]}` needs either `max` or `min`.", fix)
+    return "max" if spec.max else "min", metric
 
 
 def _select(doc: Document, path: KeyPath, arm: schema.ArmSpec) -> Select | None:
     if (spec := arm.select) is None:
         return None
-    metric = spec.max or spec.min
-    if metric is None or (spec.max and spec.min):
-        fix = "For example: {max: accuracy, where: {split: dev}}."
-        raise doc.error(path, "`select` needs either `max` or `min`.", fix)
+    goal, metric = goal_of(doc, path, spec)
     if not arm.sweep and not spec.by:
         fix = "Add a `sweep`, or name a recorded label with `by`."
         raise doc.error(path, "`select` has nothing to choose among.", fix)
-    return Select("max" if spec.max else "min", metric, where_of(spec.where), tuple(spec.by))
+    return Select(goal, metric, where_of(spec.where), tuple(spec.by))

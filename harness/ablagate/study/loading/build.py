@@ -8,6 +8,7 @@ from urllib.parse import quote
 
 from ablagate.study import rules
 from ablagate.study.loading import schema
+from ablagate.study.loading.ablate import written_out
 from ablagate.study.loading.arms import build_arms
 from ablagate.study.loading.document import Document, choices
 from ablagate.study.loading.gates import GateBuilder
@@ -17,7 +18,9 @@ from ablagate.study.plan import Arm, Looks, Study, Succession
 
 
 def build(doc: Document, path: Path | None = None, root: Path | None = None) -> Study:
-    spec = doc.validated(schema.StudySpec)
+    spec = written_out(doc, doc.validated(schema.StudySpec))
+    if not spec.arms:
+        raise doc.error(("arms",), "`arms` is missing.", "Add `arms:`.")
     seeds, looks = _seeds(doc, spec)
     arms = build_arms(doc, spec, seeds, looks is not None)
     mechanism = spec.mechanism or spec.study
@@ -39,6 +42,7 @@ def build(doc: Document, path: Path | None = None, root: Path | None = None) -> 
         seeds=seeds,
         looks=looks if any(arm.sequential for arm in arms.values()) else None,
         paired=spec.paired,
+        claims=spec.claims is not None,
         arms=arms,
         metrics=metrics,
         stages=gates.stages(),

@@ -1,6 +1,6 @@
 """Gates, validity checks and diagnostics as written, to their resolved forms."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from fractions import Fraction
 
@@ -25,18 +25,35 @@ class GateBuilder:
     metrics: Mapping[str, Metric]
 
     def stages(self) -> tuple[Stage, ...]:
-        gates, stages = self.study.gates, self.study.stages
-        if gates and not stages:
-            return (Stage(None, self.section(("gates",), gates)),)
-        if gates or not stages:
-            fix = "For example: gates: {helps: treatment.accuracy - control.accuracy >= 2pp}"
-            raise self.doc.error(("stages",), "A study needs either `gates` or `stages`.", fix)
+        """A study without gates has no stages, and only `pilot` takes it."""
+        gates, stages, claims = self.study.gates, self.study.stages, self.study.claims
+        if (
+            len(kinds := [key for key in ("gates", "stages", "claims") if getattr(self.study, key)])
+            > 1
+        ):
+            message = "A study has either `gates`, `stages` or `claims`, which `ablate` writes."
+            raise self.doc.error((kinds[0],), message, "Keep one of them.")
+        if claims:
+            return tuple(Stage(name, tuple(self._of_claim(claims, name))) for name in claims)
+        if not stages:
+            return (Stage(None, self.section(("gates",), gates)),) if gates else ()
         seen: dict[str, str] = {}
         for stage, name in ((each, name) for each in stages for name in stages[each]):
             if seen.setdefault(name, stage) != stage:
                 message = f"Stage `{seen[name]}` also has a gate `{name}`."
                 raise self.doc.error(("stages", stage, name), message, "Rename one of them.")
         return tuple(Stage(name, self.section(("stages", name), stages[name])) for name in stages)
+
+    def _of_claim(self, claims: Mapping[str, Mapping[str, _Spec]], claim: str) -> Iterator[Gate]:
+        """Gates are told apart by name, so one that recurs takes its claim's too."""
+        for name, spec in claims[claim].items():
+            place = ("claims", claim, name) if name else ("claims", claim)
+            gate = self._gate(("ablate",) if self._ablated(claim) else place, spec)
+            recurs = name in claims or sum(name in each for each in claims.values()) > 1
+            yield replace(gate, name=f"{claim}/{name}" if name and recurs else name or claim)
+
+    def _ablated(self, claim: str) -> bool:
+        return self.study.ablate is not None and claim in self.study.ablate.remove
 
     def section(self, path: KeyPath, specs: Mapping[str, _Spec]) -> tuple[Gate, ...]:
         return tuple(self._gate((*path, name), spec) for name, spec in specs.items())

@@ -52,9 +52,12 @@ class DiagnosticSpec(_Scoped):
     require: Text | None = Field(None, description="A comparison to report.")
 
 
-class SelectSpec(Spec):
+class Goal(Spec):
     max: Text | None = Field(None, description="The metric to maximise.")
     min: Text | None = Field(None, description="The metric to minimise.")
+
+
+class SelectSpec(Goal):
     where: dict[str, Values] = Field({}, description="The items to choose on.")
     by: Names = Field([], description="Label columns to choose among.")
 
@@ -81,6 +84,16 @@ class ArmSpec(Shared):
     select: SelectSpec | None = None
 
 
+class AblateSpec(Goal):
+    worthwhile: Amount | None = Field(None, description="The smallest effect that matters.")
+    remove: dict[str, Annotated[dict[str, JsonValue], Field(min_length=1)]] = Field(
+        min_length=1, description="Each component, to the config that takes it out."
+    )
+    interactions: list[Annotated[Names, Field(min_length=2, max_length=2)]] = Field(
+        [], description="Pairs of components that are also removed together."
+    )
+
+
 class SucceedsSpec(Spec):
     mechanism: Text
     because: Text
@@ -94,6 +107,14 @@ Gate = Annotated[
     GateSpec, BeforeValidator(short_for("require"), json_schema_input_type=str | GateSpec)
 ]
 Gates = Annotated[dict[str, Gate], Field(min_length=1)]
+Claim = Annotated[
+    Gates,
+    BeforeValidator(
+        lambda value: value if isinstance(value, dict) and "require" not in value else {"": value},
+        json_schema_input_type=str | GateSpec | Gates,
+    ),
+]
+"""A claim's gates, or its only gate, which then goes by the claim's name."""
 Metric = Annotated[
     MetricSpec, BeforeValidator(short_for("value"), json_schema_input_type=str | MetricSpec)
 ]
@@ -119,10 +140,12 @@ class StudySpec(Shared):
     over: Literal["items"] | None = Field(None, description="For every gate.")
     include: Names = Field([], description="Files whose top-level keys are merged in.")
     steps: dict[str, ArmSpec] = Field({}, description="Shared prerequisites.")
-    arms: Arms
+    arms: Arms = Field({}, description="Name to arm. `ablate` writes its own.")
     metrics: dict[str, Metric] = Field({}, description="Named means, ratios and expressions.")
     gates: Gates | None = None
     stages: dict[str, Gates] | None = Field(None, min_length=1, description="Gates, in order.")
+    claims: dict[str, Claim] | None = Field(None, min_length=1, description="Each decided alone.")
+    ablate: AblateSpec | None = Field(None, description="A claim for each component removed.")
     validity: dict[str, Gate] = Field({}, description="A failure here voids the run.")
     diagnostics: dict[str, Diagnostic] = Field({}, description="Reported; they decide nothing.")
     parity: Parity = Field([], description="Which arms must match, and their waivers.")
