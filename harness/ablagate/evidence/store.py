@@ -1,20 +1,22 @@
-"""Evidence as files: `trials.jsonl`, a line for each trial, and the items of each arm as Parquet.
+"""Evidence as files: `trials.jsonl`, a line for each trial, and Parquet for items and curves.
 
 `load` takes bytes from a stranger. It checks sizes before it expands anything.
 """
 
+import base64
 import io
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cache
 from typing import Any, Literal
 
 import pyarrow as pa
 import pyarrow.parquet as pq
-from pydantic import NonNegativeInt, TypeAdapter, ValidationError
+from pydantic import NonNegativeInt, PositiveInt, TypeAdapter, ValidationError
 
 from ablagate.errors import Location, VerificationError
+from ablagate.evidence.curves import SCHEMA, Curve
 from ablagate.evidence.observation import Observation
 from ablagate.evidence.records import Evidence, Origin, TrialEvidence
 from ablagate.evidence.sharing import sharing
@@ -22,6 +24,7 @@ from ablagate.study.expression import Scalar
 from ablagate.study.plan import TrialKey
 
 INDEX = "trials.jsonl"
+CURVES = "curves.parquet"
 MAX_CELLS = 500_000_000
 MAX_EXPANDED_BYTES = 8 * 2**30
 
@@ -43,6 +46,8 @@ class _Trial:
     rows: tuple[str, NonNegativeInt, NonNegativeInt] | None
     """The Parquet file that holds its items, its first row there, and how many."""
     record: _Record
+    curves: dict[str, tuple[NonNegativeInt, PositiveInt]] = field(default_factory=dict)
+    """Each curve's first row in CURVES, and how many."""
 
 
 @cache
@@ -53,18 +58,25 @@ def _adapter(kind: Any) -> TypeAdapter[Any]:
 def record_to_json(trial: TrialEvidence) -> dict[str, Any]:
     """One trial, without its items."""
     plain: dict[str, Any] = _adapter(_Record).dump_python(_record(trial), mode="json")
-    return plain
+    packed = {name: base64.b64encode(_packed([each])) for name, each in trial.curves.items()}
+    return plain | {"curves": {name: content.decode() for name, content in packed.items()}}
 
 
 def record_from_json(plain: Mapping[str, Any]) -> TrialEvidence:
     """The reverse of `record_to_json`. Raises ValueError."""
-    return _evidence(_adapter(_Record).validate_python(plain))
+    curves = {
+        name: pq.ParquetFile(pa.BufferReader(base64.b64decode(text))).read()
+        for name, text in plain.get("curves", {}).items()
+    }
+    return replace(_evidence(_adapter(_Record).validate_python(plain)), curves=curves)
 
 
 def dump(evidence: Evidence) -> dict[str, bytes]:
     """File names to their contents. Trials of one arm share a Parquet file, schema permitting."""
     parts: dict[tuple[str, pa.Schema], tuple[str, list[pa.Table]]] = {}
     filled: dict[str, int] = {}
+    curves: list[Curve] = []
+    points = 0
     index = io.BytesIO()
     for key, trial in evidence.items():
         rows = None
@@ -75,14 +87,13 @@ def dump(evidence: Evidence) -> dict[str, bytes]:
             rows = (name, filled.get(name, 0), len(trial.items))
             filled[name] = rows[1] + rows[2]
         entry = _Trial(key.arm, dict(key.point), key.seed, rows, _record(trial))
+        for label, each in sorted(trial.curves.items()):
+            entry.curves[label] = (points, len(each))
+            curves.append(each)
+            points += len(each)
         index.write(_adapter(_Trial).dump_json(entry) + b"\n")
-    files = {INDEX: index.getvalue()}
-    for name, tables in parts.values():
-        sink = pa.BufferOutputStream()
-        table = pa.concat_tables(tables).replace_schema_metadata()
-        pq.write_table(table, sink, compression="zstd", store_schema=False)
-        files[name] = sink.getvalue().to_pybytes()
-    return files
+    files = {INDEX: index.getvalue()} | {name: _parquet(tables) for name, tables in parts.values()}
+    return files | {CURVES: _packed(curves)} if curves else files
 
 
 def load(files: Mapping[str, bytes]) -> dict[TrialKey, TrialEvidence]:
@@ -99,9 +110,24 @@ def load(files: Mapping[str, bytes]) -> dict[TrialKey, TrialEvidence]:
         if key in evidence:
             raise _malformed(INDEX, f"{key} is listed twice")
         items = tables.rows(*trial.rows) if trial.rows else None
-        found = replace(_evidence(trial.record), items=items)
+        curves = {name: tables.rows(CURVES, *rows) for name, rows in trial.curves.items()}
+        if any(each.schema != SCHEMA for each in curves.values()):
+            raise _malformed(CURVES, "it does not hold steps and values")
+        found = replace(_evidence(trial.record), items=items, curves=curves)
         evidence[key] = latest[key.arm] = sharing(found, latest.get(key.arm, found))
     return evidence
+
+
+def _parquet(tables: list[pa.Table], **options: bool) -> bytes:
+    sink = pa.BufferOutputStream()
+    table = pa.concat_tables(tables).replace_schema_metadata()
+    pq.write_table(table, sink, compression="zstd", store_schema=False, **options)
+    return bytes(sink.getvalue())
+
+
+def _packed(curves: list[Curve]) -> bytes:
+    """Neighbouring points share their leading bytes, so each byte is stored beside its like."""
+    return _parquet(curves, use_dictionary=False, use_byte_stream_split=True)
 
 
 def _record(trial: TrialEvidence) -> _Record:
@@ -150,10 +176,10 @@ class _Tables:
         source = pa.BufferReader(self.files[name])
         footer = pq.ParquetFile(source)
         schema, groups = footer.schema_arrow, range(footer.num_row_groups)
-        texts = [field.name for field in schema if field.type == pa.string()]
-        for field in schema:
-            if not (pa.types.is_primitive(field.type) or field.type in (pa.string(), pa.null())):
-                raise ValueError(f"column {field.name} holds {field.type}")
+        texts = [each.name for each in schema if each.type == pa.string()]
+        for each in schema:
+            if not (pa.types.is_primitive(each.type) or each.type in (pa.string(), pa.null())):
+                raise ValueError(f"column {each.name} holds {each.type}")
         if len(set(schema.names)) < len(schema):
             raise ValueError("a column is repeated")
         for group in map(footer.metadata.row_group, groups):

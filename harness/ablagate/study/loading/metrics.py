@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from ablagate.study.expression import Name, walk
 from ablagate.study.loading import schema
 from ablagate.study.loading.arms import where_of
+from ablagate.study.loading.curves import build_curve
 from ablagate.study.loading.document import Document
 from ablagate.study.parser import parse_metric
 from ablagate.study.plan import Metric
@@ -41,8 +42,9 @@ def build_metrics(doc: Document, specs: Mapping[str, schema.MetricSpec]) -> dict
 
 def _metric(doc: Document, name: str, spec: schema.MetricSpec) -> Metric:
     path = ("metrics", name)
-    if sum(each is not None for each in (spec.mean, spec.ratio, spec.value)) != 1:
-        message = f"The metric `{name}` needs exactly one of `mean`, `ratio` and `value`."
+    curve = build_curve(doc, path, spec)
+    if sum(each is not None for each in (spec.mean, spec.ratio, spec.value, curve)) != 1:
+        message = f"The metric `{name}` needs exactly one of `mean`, `ratio`, `value` and `curve`."
         raise doc.error(path, message, "For example: {mean: correct}.")
     if spec.value and (extra := sorted(spec.model_fields_set - {"value", "unit"})):
         fix = "Set it on the metrics that the expression names."
@@ -57,4 +59,5 @@ def _metric(doc: Document, name: str, spec: schema.MetricSpec) -> Metric:
         cluster=spec.cluster,
         seeds=spec.seeds,
         unit=spec.unit,
+        curve=curve,
     )
