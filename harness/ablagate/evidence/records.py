@@ -49,6 +49,8 @@ class TrialEvidence:
     config_read: frozenset[str] = frozenset()
     seconds: float | None = None
     origin: Origin | None = None
+    curves: Mapping[str, pa.Table] = field(default_factory=dict)
+    """Each is a `curves.Curve`."""
 
 
 Evidence = Mapping[TrialKey, TrialEvidence]

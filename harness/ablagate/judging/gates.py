@@ -234,6 +234,8 @@ def _facts(claims: Claims, bounds: Bounds) -> Iterator[Fact]:
         arm, name = arms[reading.view.arm], reading.columns[0].name
         if many_seeds and len(arm.seeds) == 1 and arm.role != "reference":
             yield "arm-with-one-seed", arm.name
+        for column in reading.columns:
+            yield from column.series.facts() if column.series else ()
         if reading.total and len(reading.by_seed) > 1:
             yield "per-seed", reading.total
         trial = claims.reader.frames.evidence[reading.view.at(arm.seeds[0])]

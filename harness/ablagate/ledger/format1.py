@@ -6,6 +6,7 @@ from dataclasses import replace
 from ablagate.study.loading.build import build
 from ablagate.study.loading.document import Document
 from ablagate.study.plan import Study
+from ablagate.study.results import POSITION, Results
 
 _DEFAULTS = {"seeds": [0], "confidence": "none"}
 _RULES = (
@@ -20,4 +21,12 @@ def read_format_1(document: Document) -> Study:
     assert isinstance(then, dict)
     then.update({key: value for key, value in _DEFAULTS.items() if then.get(key) is None})
     study = build(replace(document, data=then))
-    return replace(study, rules=dict.fromkeys(_RULES, 1), document=document.data)
+    arms = {name: replace(arm, results=_results(arm.results)) for name, arm in study.arms.items()}
+    return replace(study, arms=arms, rules=dict.fromkeys(_RULES, 1), document=document.data)
+
+
+def _results(results: Results | None) -> Results | None:
+    """Rows without an `item` were numbered, and of printed values the last stood."""
+    if results is None or results.row or results.item or results.step or results.format:
+        return results
+    return replace(results, row="last") if results.stdout else replace(results, item=POSITION)

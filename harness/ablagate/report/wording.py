@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from ablagate.judging.verdict import GateResult, Verdict
+from ablagate.report.curves import curve_note
 from ablagate.report.findings import worded_row
 
 CHECKPOINTS_ONLY = "these checkpoints only"
@@ -39,7 +40,9 @@ def worded(verdict: Verdict) -> Verdict:
 
 def _gate(gate: GateResult) -> GateResult:
     notes = (
-        _NOTES[kind].format(*(map(worded_row, values) if kind == "parity" else values))
+        curve_note(*values)
+        if kind == "curve"
+        else _NOTES[kind].format(*(map(worded_row, values) if kind == "parity" else values))
         for kind, *values in gate.facts
     )
     return replace(gate, notes=tuple(notes))

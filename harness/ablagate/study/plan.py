@@ -13,9 +13,11 @@ from pathlib import Path
 from typing import Annotated, Any, Literal, NamedTuple, Self
 
 from ablagate.errors import Location
+from ablagate.study.curves import CurveValue
 from ablagate.study.expression import Claim, Expression, Number, Point, Scalar, arm_at, terms
 from ablagate.study.launch import Launch
 from ablagate.study.parity import ParityGroup
+from ablagate.study.results import Table
 
 Role = Literal["treatment", "control", "reference", "step"]
 Where = Mapping[str, tuple[Scalar, ...]]
@@ -60,7 +62,7 @@ class TrialKey(NamedTuple):
 
 @dataclass(frozen=True)
 class Metric:
-    """Exactly one of `mean`, `ratio` and `expression` is set."""
+    """Exactly one of `mean`, `ratio`, `expression` and `curve` is set."""
 
     name: str
     mean: str | None = None
@@ -71,6 +73,7 @@ class Metric:
     cluster: str | None = None
     seeds: Literal["mean", "median"] = "mean"
     unit: Literal["percent"] | None = None
+    curve: CurveValue | None = None
 
 
 @dataclass(frozen=True)
@@ -198,6 +201,8 @@ class Study:
     paired: bool = True
     claims: bool = False
     """Whether `stages` are claims: none waits for another, and each has its own outcome."""
+    table: Table | None = field(default=None, metadata=UNSIGNED)
+    """How `judge` reads results from elsewhere."""
     document: Mapping[str, Any] = field(default_factory=dict, metadata=UNSIGNED)
     """The study as it was written, as JSON, includes merged."""
     path: Path | None = field(default=None, metadata=UNSIGNED)

@@ -10,6 +10,7 @@ from ablagate.evidence import store
 from ablagate.evidence.records import Evidence, Origin, TrialEvidence
 from ablagate.execute.runner import Runner
 from ablagate.importers.trials import columns_read
+from ablagate.judging.data.curves import condensed
 from ablagate.judging.decide import Basis, decide, pending
 from ablagate.judging.provenance import Provenance
 from ablagate.judging.verdict import Verdict
@@ -54,7 +55,7 @@ def judged(study: Study, evidence: Evidence) -> tuple[Verdict, dict[str, bytes],
         if trial.items is not None:
             names = [name for name in trial.items.column_names if name not in unstored]
             kept[key] = replace(trial, items=trial.items.select(names))
-    files = store.dump(kept)
+    files = store.dump(condensed(study, kept))
     return worded(decide(study, store.load(files))), files, unstored
 
 

@@ -13,6 +13,7 @@ import pyarrow as pa
 
 from ablagate.evidence.arrays import Array, decoded, is_number, to_numpy
 from ablagate.evidence.records import Evidence, TrialEvidence
+from ablagate.judging.data.curves import Curves, Series
 from ablagate.judging.data.errors import EvidenceError
 from ablagate.judging.data.layouts import ABSENT, Filter, Layout, has_column, place
 from ablagate.study.expression import Point, Scalar, arm_at
@@ -53,6 +54,8 @@ class Column:
     kind: Kind
     blocks: tuple[Block, ...]
     frames: Frames = field(repr=False)
+    series: Series | None = None
+    """Set for a logged value that is taken from a curve."""
 
     @cached_property
     def values(self) -> tuple[Array, ...]:
@@ -81,7 +84,7 @@ class Column:
     def _trial_values(self, key: TrialKey) -> Array:
         trial = self.frames.evidence[key]
         if self.kind == "logged":
-            return _one_number(trial.logs[self.name])
+            return _one_number(self.series.value(key) if self.series else trial.logs[self.name])
         if self.kind == "measured":
             return _one_number(_measured(trial, self.name))
         assert trial.items is not None
@@ -116,6 +119,7 @@ class Frames:
         deciding = deciding_labels(study)
         spare = sorted(study.labels - deciding)
         self.labels, self.placed = place(tables, [*sorted(deciding), "item"], spare)
+        self._curves = Curves(evidence)
         self._scalar = Layout(1, {}, self.labels)
         self.sums: dict[object, dict[int, tuple[Any, ...]]] = {}
         """What readings found at each seed, which holds at every later look too."""
@@ -151,14 +155,16 @@ class Frames:
         seeds = self.study.arms[view.arm].seeds
         if missing := [seed for seed in seeds if view.at(seed) not in self.evidence]:
             raise EvidenceError(f"{view} has no results for seed {first_few(missing)}.")
+        if series := self._curves.series(self.study, [*map(view.at, seeds)], name):
+            return Column(view, name, "logged", (Block(self._scalar, seeds),), self, series)
         kinds = [_kind(view.at(seed), self.evidence[view.at(seed)], name) for seed in seeds]
         own: Kind | None = next((k for k in ("recorded", "logged") if k in kinds), None)
         kind: Kind = own or "measured"
         for seed, found in zip(seeds, kinds, strict=True):
             if found != kind:
                 trial = self.evidence[view.at(seed)]
-                has = sorted({*trial.logs, *(trial.items.column_names if trial.items else ())})
-                has = [each for each in has if each != name]
+                columns = trial.items.column_names if trial.items else ()
+                has = sorted({*trial.logs, *trial.curves, *columns} - {name})
                 raise EvidenceError(
                     f"{view.at(seed)} has no {f'{own} ' if own else ''}`{name}`. "
                     f"It has: {first_few(has, 12) or 'nothing'}."

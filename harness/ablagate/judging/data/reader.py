@@ -68,6 +68,8 @@ class Reader:
         """The column that a mean or ratio reads first, and which of its rows and seeds."""
         metric = metric_of(self.study, term)
         column = self.frames.column(target.view, column_names(metric)[0])
+        if column.series and metric.mean and term.name in self.study.metrics:
+            column.series.refuse_mean(metric.name)
         fixed = {name: (value,) for name, value in target.labels}
         outer = {name: values for name, values in where.items() if name not in fixed}
         scope = Scope(across=frozenset(fixed))

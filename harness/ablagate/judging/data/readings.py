@@ -94,6 +94,8 @@ class Reading:
         self.parts = list(self._parts(frames, scope))
         self._check_cohorts(frames)
         known = frames.sums.setdefault((view, metric.name, total, scope.allowed), {})
+        if any(column.series for column in self.columns):
+            known = {}  # what a curve gives at one seed may depend on the other seeds
         for part in self.parts:
             if new := [index for index, seed in enumerate(part.seeds) if seed not in known]:
                 known |= self._summed(part if len(new) == len(part.seeds) else part.only(new))

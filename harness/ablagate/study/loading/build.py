@@ -14,6 +14,7 @@ from ablagate.study.loading.document import Document, choices
 from ablagate.study.loading.gates import GateBuilder
 from ablagate.study.loading.metrics import build_metrics
 from ablagate.study.loading.parity import build_parity
+from ablagate.study.loading.results import build_table
 from ablagate.study.plan import Arm, Looks, Study, Succession
 
 
@@ -43,6 +44,7 @@ def build(doc: Document, path: Path | None = None, root: Path | None = None) -> 
         looks=looks if any(arm.sequential for arm in arms.values()) else None,
         paired=spec.paired,
         claims=spec.claims is not None,
+        table=build_table(doc, spec.table),
         arms=arms,
         metrics=metrics,
         stages=gates.stages(),

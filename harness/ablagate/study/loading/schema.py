@@ -4,8 +4,10 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Discriminator, Field, JsonValue, Tag
 
+from ablagate.study.loading.curves import CurveSpec
 from ablagate.study.loading.launch import LaunchSpec
 from ablagate.study.loading.parity import Parity
+from ablagate.study.loading.results import TableSpec
 from ablagate.study.loading.values import (
     Amount,
     Confidence,
@@ -21,7 +23,7 @@ from ablagate.study.loading.values import (
 MAX_LOOKS = 200
 
 
-class MetricSpec(Spec):
+class MetricSpec(CurveSpec):
     mean: Text | None = Field(None, description="The column to average.")
     ratio: list[Text] | None = Field(
         None, min_length=2, max_length=2, description="Two columns: one's sum over the other's."
@@ -151,6 +153,7 @@ class StudySpec(Shared):
     parity: Parity = Field([], description="Which arms must match, and their waivers.")
     scope: Names = Field([], description="Config keys that close value by value.")
     succeeds: SucceedsSpec | None = None
+    table: TableSpec | None = Field(None, description="How `judge` reads its files.")
 
 
 def json_schema() -> dict[str, Any]:
