@@ -78,6 +78,7 @@ def large(root):
         for n in range(1, 10)
     }
     study = {"study": "large", "run": "net:trial", "seeds": list(range(100))}
+    study["parity"] = {"waive": {"all": "It trains no model."}}
     (root / "large.yaml").write_text(json.dumps(study | {"arms": arms, "gates": gates}))
     row("1,000 trials: `run`, once", command("run", "large.yaml", cwd=root, repeats=1))
     decided("1,000 trials", root, "large.yaml", "advance", 0)
@@ -91,11 +92,12 @@ def multiply(root):
         name = f"copies/m{number}"
         with ledger.writing(name, key) as writer:
             for entry in chain.entries:
-                study = json.loads(json.dumps(entry.record.study).replace('"skip"', f'"k{number}"'))
-                changes = {"mechanism": name, "study": study}
+                signed = entry.record.model_dump_json().replace('"skip"', f'"k{number}"')
+                record = json.loads(signed) | {"mechanism": name}
                 if isinstance(entry.record, Judgement):
-                    changes["outcome"] = "close"
-                writer.append(entry.record.model_copy(update=changes), read_files(entry))
+                    record["outcome"] = "close"
+                    record["gates"][0]["status"] = "miss"
+                writer.append(type(entry.record).model_validate(record), read_files(entry))
 
 
 def main():

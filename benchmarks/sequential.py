@@ -158,6 +158,31 @@ def errors_table(runs: int, real: str | None) -> Iterator[str]:
         yield f"| {name} | {' | '.join(cells)} | {none[2]:.1f} | {worthy[2]:.1f} |"
 
 
+def claims_table(runs: int, real: str | None) -> Iterator[str]:
+    """A false claim is an idle component that matters, or a worthwhile one that does not."""
+    yield "| Components | Any false claim | Runs | Runs at 20 seeds each |"
+    yield "|---|--:|--:|--:|"
+    rng = np.random.default_rng(0)
+    for name, effects in {
+        "5 idle": [0] * 5,
+        "5 worthwhile": [1] * 5,
+        "3 idle, 3 worthwhile": [0, 1] * 3,
+    }.items():
+        remove = {f"c{n}": {f"c{n}": False} for n in range(len(effects))}
+        ablate = {"max": "x", "worthwhile": 1, "remove": remove}
+        plan = from_document({"study": "s", "seeds": {"min": 3, "max": SEEDS}, "ablate": ablate})
+        false = spent = 0
+        for _ in range(runs):
+            x = rng.normal(0, 0.5**0.5, (len(plan.arms), SEEDS)) - np.c_[[0, *effects]]
+            claims = decide(
+                plan, evidence(**dict(zip(plan.arms, x, strict=True))), source="table"
+            ).claims
+            wrong = ["close" if effect else "advance" for effect in effects]
+            false += any(claim.outcome == w for claim, w in zip(claims, wrong, strict=True))
+            spent += sum(claim.seeds for claim in claims) + max(claim.seeds for claim in claims)
+        yield f"| {name} | {false / runs:.1%} | {spent / runs:.0f} | {SEEDS * len(plan.arms)} |"
+
+
 def looks_table(runs: int, real: str | None) -> Iterator[str]:
     """`ablagate.judge` on a Parquet file in which the arms tie, so that every look is taken."""
     yield "| Items | One look | 20 looks | Ratio |"
@@ -180,7 +205,12 @@ def looks_table(runs: int, real: str | None) -> Iterator[str]:
 
 
 if __name__ == "__main__":
-    parts = {"seeds": seeds_table, "errors": errors_table, "looks": looks_table}
+    parts = {
+        "seeds": seeds_table,
+        "errors": errors_table,
+        "claims": claims_table,
+        "looks": looks_table,
+    }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--runs", type=int, default=1000, help="simulated studies for each cell")
     parser.add_argument("--real", metavar="TABLE")

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from ablagate.runtime.trial import Trial
     from ablagate.workflows.check import check
     from ablagate.workflows.judge import judge
+    from ablagate.workflows.pilot import pilot
     from ablagate.workflows.run import run
     from ablagate.workflows.verify import verify
 
@@ -30,6 +31,7 @@ __all__ = [
     "check",
     "current",
     "judge",
+    "pilot",
     "run",
     "verify",
 ]
@@ -39,7 +41,7 @@ _HOMES = {
     "runtime.session": ("current",),
     "runtime.trial": ("Trial",),
     "judging.verdict": ("Verdict",),
-    **{f"workflows.{name}": (name,) for name in ("check", "judge", "run", "verify")},
+    **{f"workflows.{name}": (name,) for name in ("check", "judge", "pilot", "run", "verify")},
 }
 
 

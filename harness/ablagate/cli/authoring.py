@@ -6,7 +6,19 @@ from typing import Annotated
 
 import typer
 
-from ablagate.cli.output import Json, StudyFile, StudyFiles, console, print_json, say
+from ablagate.cli.output import (
+    Executor,
+    Jobs,
+    Json,
+    On,
+    StudyFile,
+    StudyFiles,
+    console,
+    print_json,
+    print_report,
+    progress,
+    say,
+)
 
 
 def init(
@@ -44,7 +56,9 @@ def schema() -> None:
 
 def power(
     study: StudyFile,
-    pilot: Annotated[Path, typer.Option(help="A table of pilot results, as for `judge`.")],
+    pilot: Annotated[
+        Path | None, typer.Option(help="A table or verdict, in place of the latest pilot.")
+    ] = None,
     seeds: Annotated[int | None, typer.Option(min=1, help="Plan for this many seeds.")] = None,
     items: Annotated[int | None, typer.Option(min=1, help="Plan for this many items.")] = None,
     effect: Annotated[
@@ -63,4 +77,34 @@ def power(
         console().print(render_power(report))
 
 
-COMMANDS = (init, lint, schema, power)
+def pilot(
+    study: StudyFile,
+    settings: Annotated[
+        list[str] | None,
+        typer.Option("--set", metavar="KEY=VALUE", help="A shared config value, or ARM.KEY."),
+    ] = None,
+    seeds: Annotated[int | None, typer.Option(min=1, max=1000, help="By default 3.")] = None,
+    jobs: Jobs = None,
+    on: On = Executor.local,
+    as_json: Json = False,
+) -> None:
+    """Try a study on seeds of its own. It decides nothing."""
+    from ablagate.report.commands.power import print_pilot
+    from ablagate.study.loading.yamlfile import plain_scalar
+    from ablagate.workflows.pilot import pilot
+
+    pairs = [each.partition("=") for each in settings or ()]
+    if not all(equals for _, equals, _ in pairs):
+        raise typer.BadParameter("--set takes KEY=VALUE.")
+    values = {key: plain_scalar(value) for key, _, value in pairs}
+    with progress() as notify:
+        found = pilot(study, settings=values, seeds=seeds, jobs=jobs, on=on.value, notify=notify)
+    if as_json:
+        print_json(found.to_json())
+    else:
+        print_report(found.verdict, False, study)
+        print_pilot(found.noise, found.forecast, console())
+    raise typer.Exit(found.verdict.exit_code)
+
+
+COMMANDS = (init, lint, schema, pilot, power)

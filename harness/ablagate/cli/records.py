@@ -56,13 +56,18 @@ def trust(
     say(f"Added {key} to ledger/signers. Commit it." if added else f"{key} is already a signer.")
 
 
-def status(as_json: Json = False) -> None:
+def status(
+    grep: Annotated[
+        str | None, typer.Option(metavar="PATTERN", help="Only rows that match.")
+    ] = None,
+    as_json: Json = False,
+) -> None:
     """List the ledger's mechanisms."""
     from ablagate.report.commands.listing import print_status
     from ablagate.workflows.project import current_root
     from ablagate.workflows.status import status
 
-    rows = status(current_root())
+    rows = status(current_root(), grep)
     if as_json:
         print_json([asdict(row) for row in rows])
     else:

@@ -1,6 +1,10 @@
 """Commands that run trials."""
 
+import shlex
+import sys
+from contextlib import suppress
 from dataclasses import asdict
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -18,17 +22,42 @@ from ablagate.cli.output import (
     progress,
     say,
 )
+from ablagate.errors import InputError, Refusal
 
 
 def run(
-    study: StudyFile, jobs: Jobs = None, on: On = Executor.local, as_json: Json = False
+    study: StudyFile,
+    jobs: Jobs = None,
+    on: On = Executor.local,
+    yes: Annotated[
+        bool, typer.Option("--yes", "-y", help="Do not ask before a first run.")
+    ] = False,
+    as_json: Json = False,
 ) -> None:
     """Run a study to a signed verdict."""
     from ablagate.workflows.run import run
 
+    if not yes and sys.stdin and sys.stdin.isatty() and sys.stderr.isatty():
+        _confirm(study)
     with progress() as notify:
         verdict = run(study, jobs=jobs, on=on.value, notify=notify)
     finish(verdict, as_json, study)
+
+
+def _confirm(study: Path) -> None:
+    from ablagate.report.commands.preview import preview
+    from ablagate.report.formats.terminal import print_blocks
+    from ablagate.workflows.power import power
+    from ablagate.workflows.run import first_run
+
+    if (plan := first_run(study)) is None:
+        return
+    forecast = None
+    with suppress(InputError):
+        forecast = power(study)
+    print_blocks(preview(plan, shlex.quote(str(study)), forecast), console(stderr=True))
+    if not typer.confirm("Run it?", err=True):
+        raise Refusal("Nothing was run or recorded.")
 
 
 def diagnose(

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 State = Literal[
+    "piloted",
     "registered",
     "running",
     "advance",

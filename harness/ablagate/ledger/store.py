@@ -35,6 +35,7 @@ class Ledger:
         self.folder = root / "ledger"
         self.signers_file = self.folder / "signers"
         self._signers = signers
+        self._read: dict[str, tuple[object, Chain]] = {}
 
     def signers(self) -> TrustedSigners:
         if self._signers:
@@ -54,7 +55,7 @@ class Ledger:
         chains = {}
         for name in sorted(found):
             try:
-                chains[name] = read_chain(found[name], name, signers)
+                chains[name] = self._chain(found[name], name, signers)
             except NewerRelease as error:
                 chains[name] = Chain(name, newer=error)
         return chains
@@ -65,7 +66,14 @@ class Ledger:
             (folder / HEAD).exists() or any(map(entry_kind, folder.iterdir()))
         ):
             return Chain(mechanism)
-        return read_chain(folder, mechanism, self.signers())
+        return self._chain(folder, mechanism, self.signers())
+
+    def _chain(self, folder: Path, mechanism: str, signers: TrustedSigners) -> Chain:
+        """A mechanism is read again only if another process has appended to it."""
+        names = sorted(os.listdir(folder))
+        if mechanism not in self._read or self._read[mechanism][0] != names:
+            self._read[mechanism] = names, read_chain(folder, mechanism, signers)
+        return self._read[mechanism][1]
 
     def _mechanism_folders(self) -> Iterator[tuple[str, Path]]:
         for place, folders, files in os.walk(self.folder):

@@ -17,6 +17,15 @@ class Size:
 
 
 @dataclass(frozen=True)
+class Noise:
+    """How far a gate's value varies from seed to seed: its standard deviation."""
+
+    gate: str
+    deviation: float
+    percent: bool
+
+
+@dataclass(frozen=True)
 class Scenario:
     """The study's prospects at one true effect."""
 

@@ -14,17 +14,20 @@ from fractions import Fraction
 import numpy as np
 
 from ablagate.evidence.arrays import Array
+from ablagate.evidence.records import Evidence
 from ablagate.judging.claims import Claims, Condition
 from ablagate.judging.data import estimates
 from ablagate.judging.data.errors import EvidenceError
 from ablagate.judging.data.estimates import Estimate
-from ablagate.judging.data.reader import evaluate
+from ablagate.judging.data.frames import Frames
+from ablagate.judging.data.reader import Reader, evaluate
 from ablagate.judging.data.selection import Selector
 from ablagate.judging.gates import status_of
 from ablagate.judging.stats.bounds import Noise
+from ablagate.power import forecast
 from ablagate.study.contrast import opposed
 from ablagate.study.expression import Call, Term, directions, terms, walk
-from ablagate.study.plan import Gate
+from ablagate.study.plan import Gate, Study
 
 MAX_BRANCHES = 200
 """Over all gates and groups. Their covariances take time in the square of this."""
@@ -158,12 +161,15 @@ class Pilot:
 
     def _set_rates(self, primary: PilotGate) -> bool:
         """Whether shifting one of its terms moves `primary`, and if so how far all else moves."""
-        arms = primary.claims.reader.study.arms
+        study = primary.claims.reader.study
+        arms = study.arms
         directed = [term for term, direction in directions(primary.gate.claim).items() if direction]
         treatments = [
             t for t in directed if arms[t.arm].role == "treatment" and not arms[t.arm].parent
         ]
-        for term in (*treatments, *directed):
+        # Claims may share their treatment, and only this claim is to move.
+        first = [t for t in directed if t not in treatments] if study.claims else treatments
+        for term in (*first, *directed):
             rates = {
                 leaf: rate for gate in self.gates for leaf, rate in _rates(gate, primary, term)
             }
@@ -175,6 +181,22 @@ class Pilot:
                     self.branches[leaf].rate = rate / pace
                 return True
         return False
+
+
+def seed_noise(study: Study, evidence: Evidence) -> tuple[forecast.Noise, ...]:
+    """For each gate that has several seeds, in its noisiest group."""
+    selector, found = Selector(Reader(Frames(study, evidence))), []
+    for gate in study.gates:
+        model = PilotGate(selector, gate)
+        slopes = (leaf.slope for group in model.leaves() for leaf in group)
+        noises = [Noise.of(each, {}, seeds_vary=True, paired=study.paired) for each in slopes]
+        if spread := [
+            math.sqrt(n.seed_variance * n.seeds) * n.scale for n in noises if n.seeds > 1
+        ]:
+            found.append(
+                forecast.Noise(gate.name, max(spread), model.claims.is_share(model.codes[0]))
+            )
+    return tuple(found)
 
 
 def _rates(gate: PilotGate, primary: PilotGate, term: Term) -> list[tuple[Estimate, float]]:

@@ -49,7 +49,7 @@ class Simulation:
         self._ends: dict[object, Array] = {}
 
     def outcomes(self, shift: float) -> Runs:
-        """With the effect moved by `shift`."""
+        """With the effect moved by `shift`. Of claims, the one with that effect is the study."""
         study, seeds = np.full(RUNS, RANK["pass"]), np.zeros(RUNS, int)
         gates: dict[str, Array] = {}
         for stage in self.study.stages:
@@ -58,7 +58,8 @@ class Simulation:
                 gates |= {each.gate.name: row for each, row in zip(models, ranks, strict=True)}
                 reached = self.study.claims | (study == RANK["pass"])
                 seeds = np.where(reached, np.maximum(seeds, stop), seeds)
-                study = np.where(reached, np.minimum(study, ranks.min(axis=0)), study)
+                if not self.study.claims or self.pilot.primary in (None, *models):
+                    study = np.where(reached, np.minimum(study, ranks.min(axis=0)), study)
         return Runs(study, gates, seeds)
 
     def advances(self, shift: float) -> float:

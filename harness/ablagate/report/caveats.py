@@ -10,8 +10,8 @@ from ablagate.study.checks import CHECKS
 
 
 def caveats(verdict: Verdict) -> Iterator[str]:
-    """A void or a preflight claims nothing, so it has none."""
-    if verdict.outcome == "void" or verdict.source == "preflight":
+    """A void, a preflight or a pilot claims nothing, so it has none."""
+    if verdict.outcome == "void" or verdict.source in ("preflight", "pilot"):
         return
     if verdict.source == "table":
         yield "The gates may have been set after the results, and the arms may differ in any way."
@@ -32,12 +32,14 @@ def caveats(verdict: Verdict) -> Iterator[str]:
     if (history := verdict.provenance) is None:
         return
     if any(amendment.moves_goalposts for amendment in history.amendments):
-        yield "Gates, metrics or seeds were changed after trials had started."
+        yield "Its terms were changed after trials had started."
     if history.predating:
         yield (
             f"{history.predating:,} of {counted(history.trials, 'trial')} had finished before "
             "registration, so some results could have been known."
         )
+    if history.pilots:
+        yield f"Its terms were chosen after {counted(len(history.pilots), 'pilot')} on other seeds."
     if history.twins:
         twins = listed(twin.mechanism for twin in history.twins)
         yield f"This was not a first look: {twins} had tried the same code and contrast."

@@ -4,9 +4,9 @@ import json
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from ablagate.judging.provenance import Amendment, Attempt, Provenance, Relative
+from ablagate.judging.provenance import Amendment, Attempt, PilotNote, Provenance, Relative
 from ablagate.report.model import Item, Items, Room, Section
-from ablagate.report.words import counted, left_out, listed, moment, one_line
+from ablagate.report.words import counted, labelled, left_out, listed, moment, one_line
 
 
 def history_section(history: Provenance, method: str, room: Room) -> Section:
@@ -28,6 +28,7 @@ def _entries(history: Provenance, method: str, room: Room) -> Iterator[Item]:
         "ancestor": [_relative(one, "succeeds") for one in history.lineage],
         "twin": [_relative(one, "twin", "same code and contrast") for one in history.twins],
         "sibling": [_sibling(one) for one in history.siblings],
+        "pilot": [_pilot(one) for one in history.pilots],
         "reopening": [
             Item(f"{moment(one.time)}, because: {one_line(one.because)}", "reopened")
             for one in history.reopenings
@@ -48,6 +49,7 @@ def _entries(history: Provenance, method: str, room: Room) -> Iterator[Item]:
         versions = [f"{name} {version}" for name, version in history.environment.items()]
         details: dict[str, Sequence[str]] = {
             "reused": history.reused,
+            "unstored": history.unstored,
             "code": list(history.code),
             "environment": versions,
             "method": [method] if method else [],
@@ -65,6 +67,13 @@ def _trials(history: Provenance) -> str:
 def _attempt(number: int, attempt: Attempt) -> Item:
     changed = f", after changes to {listed(attempt.changed, 5)}" if attempt.changed else ""
     return Item(f"{moment(attempt.started)}{changed}: {attempt.ended}", f"attempt {number}")
+
+
+def _pilot(pilot: PilotNote) -> Item:
+    settings = f", with {labelled(pilot.settings)}" if pilot.settings else ""
+    notes = (f"changed since: {listed(pilot.changed, 4)}",) if pilot.changed else ()
+    text = f"{moment(pilot.time)}, of {pilot.mechanism} on {counted(pilot.seeds, 'seed')}{settings}"
+    return Item(text, "pilot", notes=notes)
 
 
 def _amendment(amendment: Amendment, room: Room) -> Item:

@@ -3,9 +3,12 @@
 import json
 import re
 import shlex
+from collections import Counter
 from collections.abc import Iterator
 
-from ablagate.judging.verdict import Verdict
+from ablagate.judging.verdict import ClaimResult, Verdict
+from ablagate.report.axis import Estimate
+from ablagate.report.claims import unit_of
 from ablagate.report.gates import account
 from ablagate.report.model import Block, Item, Items, Paste, Prose
 from ablagate.report.wording import CHECKPOINTS_ONLY
@@ -20,6 +23,8 @@ def outcome_word(verdict: Verdict) -> str:
     """Neither a preflight nor a regression may read as the outcome whose exit code it shares."""
     if verdict.source == "preflight" and verdict.outcome != "void":
         return "parity holds" if verdict.parity else "nothing compared"
+    if verdict.source == "pilot" and verdict.outcome != "void":
+        return "pilot"
     return "regressed" if verdict.regressed else verdict.outcome
 
 
@@ -27,8 +32,10 @@ def labels(verdict: Verdict) -> list[str]:
     """What nobody who reads only the headline should miss."""
     history = verdict.provenance
     attempts = len(history.attempts) if history else 0
+    pilots = len(history.pilots) if history else 0
     applies = {
         "preflight": verdict.source == "preflight",
+        "pilot": verdict.source == "pilot" and verdict.outcome == "void",
         "judged from a table": verdict.source == "table",
         "decided by estimate": any(
             g.by_chance and g.decided_by == "estimate" for g in verdict.gates
@@ -37,6 +44,7 @@ def labels(verdict: Verdict) -> list[str]:
         "unmatched": verdict.unmatched and verdict.source == "run",
         "amended": history and history.amendments,
         "reopened": history and history.reopenings,
+        f"after {counted(pilots, 'pilot')}": pilots,
         "tried before": history and history.twins,
         f"attempt {attempts}": attempts > 1,
     }
@@ -52,6 +60,8 @@ def headline(verdict: Verdict) -> str:
         if not verdict.parity:
             return "No two arms had a trial to compare yet. The run will measure parity."
         return "No mismatch in the first few updates. The run will measure the rest."
+    if verdict.source == "pilot":
+        return f"On {counted(len(verdict.seeds), 'seed')} of its own. Nothing is decided or closed."
     return " ".join(
         filter(None, (_gate_count(verdict), _stage_count(verdict), _seed_count(verdict)))
     )
@@ -62,6 +72,10 @@ def reasons(verdict: Verdict) -> list[str]:
     if verdict.outcome == "void":
         failed = [check for check in verdict.validity if check.status in ("miss", "inconclusive")]
         return [*verdict.problems, *map(account, failed)]
+    if verdict.source == "pilot":
+        return []
+    if verdict.claims:
+        return [_claim(verdict, claim) for claim in verdict.claims]
     if verdict.outcome == "advance":
         return [account(gate) for gate in verdict.gates if gate.within_noise]
     deciding = "miss" if verdict.outcome == "close" else "inconclusive"
@@ -71,8 +85,9 @@ def reasons(verdict: Verdict) -> list[str]:
 def why(verdict: Verdict) -> Iterator[Prose | Items]:
     yield Prose(headline(verdict))
     if sentences := reasons(verdict):
-        more = left_out(len(sentences), _REASONS, "reason")
-        yield Items(tuple(Item(text) for text in (*sentences[:_REASONS], more) if text))
+        most = max(_REASONS, len(verdict.claims))
+        more = left_out(len(sentences), most, "reason")
+        yield Items(tuple(Item(text) for text in (*sentences[:most], more) if text))
     if verdict.source == "table":
         yield Prose("These results were neither pre-registered nor parity-checked.")
     yield from map(Prose, verdict.notes)
@@ -108,6 +123,9 @@ def next_steps(verdict: Verdict, study: str, folder: str) -> Iterator[Block]:
             Prose("Nothing was recorded. To register the study and run it:"),
             command("run"),
         )
+    elif verdict.source == "pilot":
+        todo = "Write its gates, then run" if verdict.gates[0].status is None else "To run"
+        yield from (Prose(f"The ledger notes that it ran. {todo} the study:"), command("run"))
     elif verdict.source == "table" and verdict.outcome == "inconclusive":
         yield from (Prose("Nothing was recorded. To see how many seeds and items it takes:"), power)
     elif verdict.source == "table":
@@ -119,13 +137,17 @@ def next_steps(verdict: Verdict, study: str, folder: str) -> Iterator[Block]:
         name = verdict.mechanism
         in_yaml = name if _PLAIN_YAML.fullmatch(name) else json.dumps(name, ensure_ascii=False)
         scope = f" for {labelled(history.scope)}" if history and history.scope else ""
-        yield Prose(f"The mechanism is closed{scope}. A study of new code may succeed it with:")
+        closed = listed(claim.name for claim in verdict.claims if claim.outcome == "close")
+        what = f"Only the comparison of {closed}" if closed else "The mechanism"
+        yield Prose(
+            f"{what} is closed{scope}. New code, or another model or data set, may go on with:"
+        )
         yield Paste(f"succeeds: {{mechanism: {in_yaml}, because: TEXT}}", at_margin=True)
         yield Prose("If a bug decided this verdict:")
         yield Paste(f"ablagate reopen {shlex.quote(name)} --because TEXT")
     elif verdict.outcome == "inconclusive":
         yield from (Prose("Nothing is closed. See what size would decide it:"), power)
-        yield Prose("More seeds now are an amendment, and `check` will need --allow-amended:")
+        yield Prose("More seeds now are an amendment, which `check` must be told to accept:")
         yield amend
         if any(
             g.status == "inconclusive" and g.low is not None and not (g.worthwhile or g.band)
@@ -137,7 +159,7 @@ def next_steps(verdict: Verdict, study: str, folder: str) -> Iterator[Block]:
         or any(twin.state != "advance" for twin in history.twins)
     ):
         yield Prose("These are not the terms first registered, so CI accepts it only with:")
-        yield command("check", "--allow-amended")
+        yield command("check", f"--accept {shlex.quote(study)}")
     else:
         yield from (Prose("Commit ledger/, and assert the verdict in CI:"), command("check"))
 
@@ -168,7 +190,24 @@ def _causes_of_void(verdict: Verdict) -> Iterator[str]:
         yield "the evidence cannot be judged"
 
 
+def _claim(verdict: Verdict, claim: ClaimResult) -> str:
+    gates = [gate for gate in verdict.gates if gate.claim == claim.name]
+    words = {"advance": "advances", "close": "closes", "inconclusive": "is undecided"}
+    if gates[1:] or not gates[0].worthwhile or gates[0].value is None:
+        return f"{claim.name} {words[claim.outcome]}."
+    words |= {"advance": "matters", "close": "is less than worthwhile"}
+    value, bounds = unit_of(gates[0]).shown(Estimate(gates[0].value, gates[0].low, gates[0].high))
+    return (
+        f"{claim.name} {words[claim.outcome]}: {value} {bounds}, at {counted(claim.seeds, 'seed')}."
+    )
+
+
 def _gate_count(verdict: Verdict) -> str:
+    if verdict.claims:
+        verbs = {"advance": "advanced", "close": "closed", "inconclusive": "could not be decided"}
+        found = Counter(verbs[claim.outcome] for claim in verdict.claims)
+        tally = listed(f"{found[verb]:,} {verb}" for verb in verbs.values() if found[verb])
+        return f"Of {counted(len(verdict.claims), 'claim')}, {tally}."
     total = len(verdict.gates)
     verbs = {
         "miss": "missed",

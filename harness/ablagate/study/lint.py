@@ -27,7 +27,7 @@ def check_comparisons(study: Study) -> None:
                 _check_selection(study, gate, term, direction, select)
 
 
-def check_runnable(study: Study) -> None:
+def check_entry_points(study: Study) -> None:
     """Refuse a study that only `judge` could use."""
     for name in dict.fromkeys(key.arm for key in study.trials_for(study.every_gate)):
         arm = study.arms[name]
@@ -38,6 +38,11 @@ def check_runnable(study: Study) -> None:
                 fix="Set `run: module:function` or `command`. For results that you already have, "
                 "use `ablagate judge`.",
             )
+
+
+def check_runnable(study: Study) -> None:
+    """Refuse a study that no run could decide."""
+    check_entry_points(study)
     for gate in study.every_gate:
         _check_range(study, gate)
     for gate in (*study.gates, *study.validity):

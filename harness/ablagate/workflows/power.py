@@ -1,5 +1,6 @@
 """`power`: the chance of each outcome, from a pilot, before anything is registered."""
 
+import json
 import math
 import os
 from collections import defaultdict
@@ -7,6 +8,7 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from statistics import fmean
+from urllib.parse import quote
 
 import numpy as np
 
@@ -22,28 +24,40 @@ from ablagate.judging.stats.looks import with_levels
 from ablagate.power.forecast import PowerReport, Size
 from ablagate.power.model import Pilot
 from ablagate.power.planner import Planner
-from ablagate.study import PathLike, load
+from ablagate.report.words import labelled
+from ablagate.runtime.job import CACHE
+from ablagate.study import PathLike
 from ablagate.study.plan import Study
 from ablagate.study.words import first_few
 from ablagate.workflows.judge import read_results
+from ablagate.workflows.project import Project
 
+SETTINGS = "settings.json"
+"""Beside a pilot's evidence, and written last."""
 _MAX_PLANNED_SEEDS = 200
 
 
 def power(
     study: PathLike,
-    pilot: object,
+    pilot: object = None,
     *,
     seeds: int | None = None,
     items: int | None = None,
     effect: float | None = None,
 ) -> PowerReport:
-    """`pilot` is a table, as for `judge`, or a verdict's folder. Its seeds may be any.
+    """`pilot` is a table, as for `judge`, or a verdict's folder; by default, the latest pilot.
 
     The planned size is the study's seeds and the pilot's items, unless `seeds` or `items` say
     otherwise. `effect` adds a scenario of your own.
     """
-    plan = load(study)
+    plan = Project.of(study).study
+    remarks = []
+    if pilot is None:
+        if not (settings := (pilot := latest_pilot(plan)) / SETTINGS).is_file():
+            fix = f"Run `ablagate pilot {os.fspath(study)}`, or name a table with --pilot."
+            raise InputError(f"This machine has no pilot of `{plan.mechanism}`.", fix=fix)
+        if changed := json.loads(settings.read_bytes()):
+            remarks.append(f"The pilot had {labelled(changed)}, so its noise and time may mislead.")
     results = _read(_for_pilot(plan), pilot)
     with np.errstate(all="ignore"):
         model, notes = _model(plan, results)
@@ -64,7 +78,15 @@ def power(
             plan.looks.min if plan.looks and ranged else None,
         )
         cost = partial(_seconds, plan, results.evidence)
-        return Planner(plan, model, planned, cost).report(effect, (*results.notes, *notes))
+        return Planner(plan, model, planned, cost).report(
+            effect, (*results.notes, *remarks, *notes)
+        )
+
+
+def latest_pilot(study: Study) -> Path:
+    """The folder for its evidence, which stays out of the ledger."""
+    assert study.root
+    return study.root / CACHE / "pilots" / quote(study.mechanism, safe="")
 
 
 def _seconds(study: Study, pilot: Evidence, seeds: float) -> float | None:
@@ -134,6 +156,8 @@ def _model(study: Study, results: Results) -> tuple[Pilot, list[str]]:
         notes.append(
             f"The pilot lacks arms of {first_few(left_out)}, so the chances leave those out."
         )
+    if study.claims and model.primary:
+        notes.append(f"The chances are for the claim of {model.primary.gate.name} alone.")
     if model.seeds == 1:
         notes.append("The pilot has one seed, so seeds are taken not to matter. They usually do.")
     elif model.seeds < 5:

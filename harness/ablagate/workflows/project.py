@@ -34,13 +34,21 @@ class Project:
     """The study's path, for messages."""
 
     @classmethod
-    def of(cls, path: PathLike, chain: Callable[[Path, str], Chain] | None = None) -> "Project":
+    def of(
+        cls,
+        path: PathLike,
+        chain: Callable[[Path, str], Chain] | None = None,
+        *,
+        gated: bool = True,
+    ) -> "Project":
         """`chain` reads a mechanism from the ledger at a root."""
-        study = load(path, partial(_as_registered, chain or (lambda r, m: Ledger(r).chain(m))))
+        study = load(
+            path, partial(_as_registered, chain or (lambda r, m: Ledger(r).chain(m))), gated=gated
+        )
         assert study.root and study.path
         return cls(with_levels(study), study.root, shown(study.path))
 
-    @property
+    @cached_property
     def ledger(self) -> Ledger:
         return Ledger(self.root)
 

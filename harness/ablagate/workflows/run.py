@@ -1,6 +1,5 @@
 """`run`: from a study to a signed verdict."""
 
-from collections.abc import Callable
 from dataclasses import replace
 
 from ablagate.closure.rules import Standing
@@ -15,6 +14,7 @@ from ablagate.ledger.store import Writer
 from ablagate.ledger.verdicts import recompute
 from ablagate.study import PathLike
 from ablagate.study.lint import check_runnable
+from ablagate.study.plan import Study
 from ablagate.workflows.preflight import Notify, early_parity, quiet
 from ablagate.workflows.project import Project
 from ablagate.workflows.recording import gather, judged, merged, origins, sign
@@ -22,18 +22,12 @@ from ablagate.workflows.register import registration
 
 
 def run(
-    study: PathLike,
-    *,
-    jobs: int | None = None,
-    on: str = "local",
-    notify: Notify = quiet,
-    confirm: Callable[[Project], object] = bool,
+    study: PathLike, *, jobs: int | None = None, on: str = "local", notify: Notify = quiet
 ) -> Verdict:
     """Register `study` if need be, run its trials, and sign the verdict.
 
     A decided study that has not changed gives its recorded verdict. One whose preflight finds a
-    mismatch gives `void`, and registers nothing. `confirm` is called before a first run, and may
-    raise to stop it.
+    mismatch gives `void`, and registers nothing.
 
     Raises InputError for a bad study, Refusal if the ledger forbids the run, VerificationError if
     the ledger is damaged, and TrialCrashed if a trial does not finish.
@@ -46,8 +40,6 @@ def run(
         return recorded
     key = private_key(project.root)
     project.ledger.check_signer(key)
-    if not recorded.history.attempts:
-        confirm(project)
 
     def waiting() -> None:
         notify(Event("waiting", None, f"another run of {plan.mechanism} holds the ledger"))
@@ -67,6 +59,16 @@ def run(
                 writer.append(registration(standing, starts=True))
             evidence = gather(plan, runner)
             return _decided(writer, Standing(plan, code, project.ledger.chains()), evidence)
+
+
+def first_run(study: PathLike) -> Study | None:
+    """The plan, if it may run and none of its trials has ever started. Raises as `run` does."""
+    project = Project.of(study)
+    check_runnable(project.study)
+    if project.history().attempts:
+        return None
+    _admitted(project)
+    return project.study
 
 
 def _admitted(project: Project) -> Verdict | Standing:

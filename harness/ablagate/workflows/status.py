@@ -1,32 +1,79 @@
 """`status`: where each mechanism of a ledger stands."""
 
+import re
+from collections.abc import Iterator
 from pathlib import Path
 
 from ablagate.closure.history import History
-from ablagate.ledger.records import Registration
+from ablagate.errors import InputError
+from ablagate.ledger.chain import Chain
+from ablagate.ledger.records import Decision, Registration
 from ablagate.ledger.store import Ledger
-from ablagate.report.commands.listing import MechanismStatus
+from ablagate.report.commands.listing import Effect, MechanismStatus
 from ablagate.study.files import shown
 
 
-def status(root: Path) -> list[MechanismStatus]:
-    """One row for each mechanism and value of its scope. It checks signatures, not evidence."""
-    chains = Ledger(root).chains().values()
+def status(root: Path, grep: str | None = None) -> list[MechanismStatus]:
+    """One row for each mechanism and value of its scope. It checks signatures, not evidence.
+
+    `grep` is a regular expression, sought in names, hypotheses, states and signers in any case.
+    """
+    try:
+        wanted = re.compile(grep or "", re.IGNORECASE).search
+    except re.error as error:
+        raise InputError(f"--grep is not a regular expression: {error}.") from None
+    rows = (row for chain in Ledger(root).chains().values() for row in _rows(chain))
     return [
-        MechanismStatus(
-            mechanism=history.mechanism,
+        row
+        for row in rows
+        if any(
+            wanted(text or "")
+            for text in (
+                row.mechanism,
+                row.study,
+                row.hypothesis,
+                row.state,
+                row.signer,
+                *(each.gate for each in row.effects),
+            )
+        )
+    ]
+
+
+def _rows(chain: Chain) -> Iterator[MechanismStatus]:
+    name, histories = chain.mechanism, History.by_scope(chain)
+    if chain.newer:
+        yield MechanismStatus(name, {}, "newer release", name, 0, False, "", None)
+    elif chain.entries and not histories:
+        last = chain.entries[-1]
+        yield MechanismStatus(
+            name, {}, "piloted", name, 0, False, last.record.time, None, signer=last.signer.name
+        )
+    for history in histories:
+        verdict, written = (
+            history.verdicts[-1] if history.verdicts else None,
+            history.registration.study,
+        )
+        yield MechanismStatus(
+            mechanism=name,
             scope=history.scope,
             state=history.state,
-            study=history.registration.study["study"],
+            study=written["study"],
             attempts=len(history.attempts),
             amended=any(entry.record.because for entry in history.of(Registration)),
             time=history.entries[-1].record.time,
-            path=shown(history.verdicts[-1].folder) if history.verdicts else None,
+            path=shown(verdict.folder) if verdict else None,
+            hypothesis=" ".join((written.get("hypothesis") or "").split()) or None,
+            signer=(verdict or history.entries[-1]).signer.name,
+            effects=tuple(_effects(verdict.record)) if verdict else (),
         )
-        for chain in chains
-        for history in History.by_scope(chain)
-    ] + [
-        MechanismStatus(chain.mechanism, {}, "newer release", chain.mechanism, 0, False, "", None)
-        for chain in chains
-        if chain.newer
-    ]
+
+
+def _effects(record: Decision) -> Iterator[Effect]:
+    """Of each claim or of the whole, the first gate that missed, or was undecided, or passed."""
+    parts = record.plan.parts.values() if record.plan else [record.gates]
+    for names in ({gate.name for gate in part} for part in parts):
+        own = [gate for gate in record.gates if gate.name in names]
+        gate = min(own, key=lambda each: {"miss": 0, "inconclusive": 1}.get(each.status or "", 2))
+        if gate.value is not None:
+            yield Effect(gate.name, gate.status, gate.value, gate.low, gate.high)

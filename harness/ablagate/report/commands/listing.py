@@ -10,12 +10,22 @@ from ablagate.judging.provenance import State
 from ablagate.judging.verdict import GateResult, Verdict
 from ablagate.report.axis import Estimate
 from ablagate.report.claims import unit_of
+from ablagate.report.figures import Unit
 from ablagate.report.model import SCREEN, Block, Grid, Item, Items, Prose
 from ablagate.report.summary import brief, outcome_word
 from ablagate.report.words import counted, foremost, labelled, left_out, listed
 
 if TYPE_CHECKING:
     from rich.console import Console
+
+
+@dataclass(frozen=True)
+class Effect:
+    gate: str
+    status: str | None
+    value: float
+    low: float | None
+    high: float | None
 
 
 @dataclass(frozen=True)
@@ -30,6 +40,10 @@ class MechanismStatus:
     """Of its latest entry, as ISO 8601 text."""
     path: str | None
     """Its latest verdict's folder."""
+    hypothesis: str | None = None
+    signer: str | None = None
+    effects: tuple[Effect, ...] = ()
+    """Of the gate that decided it, or of one for each claim."""
 
 
 @dataclass(frozen=True)
@@ -48,7 +62,7 @@ def print_status(rows: Sequence[MechanismStatus], console: Console) -> None:
     from ablagate.report.formats.terminal import print_blocks
 
     listing = Items(tuple(map(_status, rows)))
-    print_blocks([listing if rows else Prose("The ledger holds no mechanism yet.")], console)
+    print_blocks([listing if rows else Prose("The ledger holds no such mechanism yet.")], console)
 
 
 def print_replay(replay: Replay, console: Console) -> None:
@@ -60,12 +74,20 @@ def print_replay(replay: Replay, console: Console) -> None:
 def _status(row: MechanismStatus) -> Item:
     facts = (
         f"study {row.study}" if row.study != row.mechanism else "",
-        counted(row.attempts, "attempt") if row.time else "upgrade ablagate to read it",
+        counted(row.attempts, "attempt") * bool(row.attempts)
+        if row.time
+        else "upgrade ablagate to read it",
         "amended" if row.amended else "",
         row.time[:10],
+        f"signed by {row.signer}" if row.signer else "",
     )
     scope = f" ({labelled(row.scope)})" if row.scope else ""
-    return Item(", ".join(filter(None, facts)), row.state, row.mechanism + scope)
+    effects = "; ".join(
+        " ".join((e.gate, *Unit().shown(Estimate(e.value, e.low, e.high)))).strip() + f" {e.status}"
+        for e in row.effects
+    )
+    notes = tuple(filter(None, (row.hypothesis, effects)))
+    return Item(", ".join(filter(None, facts)), row.state, row.mechanism + scope, notes)
 
 
 def _replay(replay: Replay) -> Iterator[Block]:

@@ -1,15 +1,31 @@
 """A power report for the terminal."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
-from rich.console import Group, RenderableType
+from rich.console import Console, Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from ablagate.power.forecast import WANTED, PowerReport, Scenario, Size
+from ablagate.power.forecast import WANTED, Noise, PowerReport, Scenario, Size
 from ablagate.report.axis import Estimate
 from ablagate.report.figures import Unit
+from ablagate.report.formats.terminal import print_blocks
+from ablagate.report.model import Item, Items
 from ablagate.report.words import counted, duration, visible
+
+
+def print_pilot(noise: Sequence[Noise], forecast: PowerReport | None, console: Console) -> None:
+    """What follows a pilot's report."""
+    if noise:
+        console.print(Text("\nNoise", "bold"), Text(" standard deviation between seeds", "dim"))
+        shown = (Unit(n.percent).shown(Estimate(n.deviation))[0].replace("%", "pp") for n in noise)
+        print_blocks(
+            [Items(tuple(Item(s, label=n.gate) for s, n in zip(shown, noise, strict=True)))],
+            console,
+        )
+    if forecast:
+        console.print(Text("\nThe real run", "bold"), render_power(forecast), sep="\n")
 
 
 def render_power(report: PowerReport) -> RenderableType:

@@ -42,7 +42,7 @@ def written_out(doc: Document, spec: schema.StudySpec) -> schema.StudySpec:
         for name in {one, other} - ablate.remove.keys():
             fix = choices(name, ablate.remove, "components")
             raise doc.error(("ablate", "interactions"), f"`remove` has no `{name}`.", fix)
-        value = f"{term()} - {term(one)} - {term(other)} + {term(one, other)}"
+        value = f"{term()} - {term(one)} - ({term(other)} - {term(one, other)})"
         diagnostics[f"{one} x {other}"] = schema.DiagnosticSpec.model_validate({"value": value})
     return spec.model_copy(
         update={
