@@ -9,7 +9,8 @@ import ablagate
 from ablagate import InputError, Refusal
 from ablagate.study import from_document
 from ablagate.workflows.diagnose import diagnose
-from ablagate.workflows.register import register
+from ablagate.workflows.register import register, reopen
+from ablagate.workflows.status import status
 from tests.lab import SCRIPT
 
 NET = """
@@ -43,7 +44,7 @@ def test_each_component_is_decided_alone_and_the_full_model_runs_once(lab):
     ran = [event.key.arm for event in events if event.kind == "started"]
     assert ran.count("no_big") == claims["big"].seeds == 3 < ran.count("full")
     assert ran.count("full") == max(claim.seeds for claim in claims.values())
-    assert verdict.diagnostics[0].value == pytest.approx(0, abs=1)
+    assert verdict.diagnostics[0].low < 0 < verdict.diagnostics[0].high
     assert verdict.gates[0].pass_level == pytest.approx(1 - 0.05 / 3)
     assert (verdict.outcome, ablagate.verify(verdict.path).claims) == ("close", verdict.claims)
     assert "idle is less than worthwhile" in ablagate.report.render(verdict, "text")
@@ -202,3 +203,14 @@ def test_status_is_a_searchable_memory(closed, cli):
     assert (row["mechanism"], row["hypothesis"]) == ("sparsity", "Sparse gates generalise.")
     assert (row["effects"][0]["value"], row["signer"][:4]) == (pytest.approx(0.2), "key-")
     assert cli("status", "--grep", "(").code == 2
+
+
+def test_kept_rows_follow_the_ledger(closed, monkeypatch):
+    monkeypatch.setattr("ablagate.workflows.status._WORTH_KEEPING", 0)
+    rows = status(closed.root)
+    assert (closed.root / ".ablagate/status.json").exists() and status(closed.root) == rows
+    reopen(closed.root, "gating", "A bug.")
+    assert [row.state for row in status(closed.root)] == ["reopened"]
+    closed.write("ledger/signers", "")
+    with pytest.raises(ablagate.VerificationError):
+        status(closed.root)

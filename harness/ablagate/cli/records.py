@@ -38,7 +38,7 @@ def register(
 
 def reopen(mechanism: str, because: Because = None) -> None:
     """Set aside a verdict that a bug decided."""
-    from ablagate.workflows.project import current_root
+    from ablagate.study.files import current_root
     from ablagate.workflows.register import reopen
 
     folder = reopen(current_root(), mechanism, because)
@@ -49,7 +49,7 @@ def trust(
     name: Annotated[str | None, typer.Option(help="What verdicts will call you.")] = None,
 ) -> None:
     """Add your key to ledger/signers."""
-    from ablagate.workflows.project import current_root
+    from ablagate.study.files import current_root
     from ablagate.workflows.register import trust
 
     key, added = trust(current_root(), name)
@@ -64,7 +64,7 @@ def status(
 ) -> None:
     """List the ledger's mechanisms."""
     from ablagate.report.commands.listing import print_status
-    from ablagate.workflows.project import current_root
+    from ablagate.study.files import current_root
     from ablagate.workflows.status import status
 
     rows = status(current_root(), grep)

@@ -107,8 +107,8 @@ def cache(
     ] = False,
 ) -> None:
     """Show the trial cache's size, or prune it."""
+    from ablagate.study.files import current_root
     from ablagate.workflows.cache import cache
-    from ablagate.workflows.project import current_root
 
     if everything and not prune:
         raise typer.BadParameter("--all goes with --prune.")

@@ -19,6 +19,10 @@ def project_root(start: Path) -> Path | None:
     return None
 
 
+def current_root() -> Path:
+    return project_root(Path.cwd()) or Path.cwd()
+
+
 def root_of_study(path: Path) -> Path:
     folder = path.parent
     return project_root(folder) or (folder.parent if folder.name == "gates" else folder)

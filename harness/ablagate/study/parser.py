@@ -15,6 +15,7 @@ import math
 import re
 from dataclasses import replace
 from fractions import Fraction
+from functools import lru_cache
 from typing import Literal, NoReturn, cast, get_args
 
 from ablagate.errors import InputError
@@ -46,6 +47,7 @@ _VALUE = r""""(?:[^"\\]|\\.)*"|'[^']*'|[^\s,()"']+"""
 _FUNCTIONS = "min, max, abs, log, exp, sum and count"
 
 
+@lru_cache(maxsize=1024)  # a ledger holds each claim several times
 def parse_claim(text: str) -> Claim:
     """A comparison, a band or a bare value, over `arm.metric` terms. Raises InputError."""
     parser = _Parser(text)

@@ -17,7 +17,7 @@ from ablagate.ledger.records import Judgement, Registration
 from ablagate.ledger.store import Ledger
 from ablagate.runtime.command import SCRIPTS
 from ablagate.study import PathLike, load, rules
-from ablagate.study.files import project_root, shown
+from ablagate.study.files import shown
 from ablagate.study.loading.build import is_mechanism_name
 from ablagate.study.loading.document import Document
 from ablagate.study.meaning import deciding, meaning
@@ -100,10 +100,6 @@ def _as_registered(
                 if same and entry.record.format == 1:
                     return replace(then, rules=rules.latest())
     return None
-
-
-def current_root() -> Path:
-    return project_root(Path.cwd()) or Path.cwd()
 
 
 def reason(because: str | None, option: str) -> str:

@@ -1,16 +1,18 @@
 """`status`: where each mechanism of a ledger stands."""
 
+import hashlib
+import json
+import os
 import re
-from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
-from ablagate.closure.history import History
+from ablagate._version import __version__
 from ablagate.errors import InputError
-from ablagate.ledger.chain import Chain
-from ablagate.ledger.records import Decision, Registration
-from ablagate.ledger.store import Ledger
 from ablagate.report.commands.listing import Effect, MechanismStatus
-from ablagate.study.files import shown
+from ablagate.runtime.job import CACHE
+
+_WORTH_KEEPING = 50
 
 
 def status(root: Path, grep: str | None = None) -> list[MechanismStatus]:
@@ -22,10 +24,9 @@ def status(root: Path, grep: str | None = None) -> list[MechanismStatus]:
         wanted = re.compile(grep or "", re.IGNORECASE).search
     except re.error as error:
         raise InputError(f"--grep is not a regular expression: {error}.") from None
-    rows = (row for chain in Ledger(root).chains().values() for row in _rows(chain))
     return [
         row
-        for row in rows
+        for row in _rows(root)
         if any(
             wanted(text or "")
             for text in (
@@ -40,40 +41,23 @@ def status(root: Path, grep: str | None = None) -> list[MechanismStatus]:
     ]
 
 
-def _rows(chain: Chain) -> Iterator[MechanismStatus]:
-    name, histories = chain.mechanism, History.by_scope(chain)
-    if chain.newer:
-        yield MechanismStatus(name, {}, "newer release", name, 0, False, "", None)
-    elif chain.entries and not histories:
-        last = chain.entries[-1]
-        yield MechanismStatus(
-            name, {}, "piloted", name, 0, False, last.record.time, None, signer=last.signer.name
-        )
-    for history in histories:
-        verdict, written = (
-            history.verdicts[-1] if history.verdicts else None,
-            history.registration.study,
-        )
-        yield MechanismStatus(
-            mechanism=name,
-            scope=history.scope,
-            state=history.state,
-            study=written["study"],
-            attempts=len(history.attempts),
-            amended=any(entry.record.because for entry in history.of(Registration)),
-            time=history.entries[-1].record.time,
-            path=shown(verdict.folder) if verdict else None,
-            hypothesis=" ".join((written.get("hypothesis") or "").split()) or None,
-            signer=(verdict or history.entries[-1]).signer.name,
-            effects=tuple(_effects(verdict.record)) if verdict else (),
-        )
+def _rows(root: Path) -> list[MechanismStatus]:
+    """A large ledger's rows are kept for as long as the times of all its files are the same."""
+    memo, stamps = root / CACHE / "status.json", [__version__, os.getcwd()]
+    for place, _, files in os.walk(root / "ledger"):
+        named = (f"{place}/{name}" for name in files if name.endswith((".json", "signers")))
+        stamps += (f"{path} {os.lstat(path).st_ctime_ns}" for path in named)
+    key = hashlib.sha256(ascii(sorted(stamps)).encode()).hexdigest()
+    with suppress(OSError, ValueError, KeyError, TypeError):
+        return [
+            MechanismStatus(**row | {"effects": tuple(Effect(**each) for each in row["effects"])})
+            for row in json.loads(memo.read_bytes())[key]
+        ]
+    from ablagate.closure.listing import rows_of
+    from ablagate.ledger.store import Ledger
 
-
-def _effects(record: Decision) -> Iterator[Effect]:
-    """Of each claim or of the whole, the first gate that missed, or was undecided, or passed."""
-    parts = record.plan.parts.values() if record.plan else [record.gates]
-    for names in ({gate.name for gate in part} for part in parts):
-        own = [gate for gate in record.gates if gate.name in names]
-        gate = min(own, key=lambda each: {"miss": 0, "inconclusive": 1}.get(each.status or "", 2))
-        if gate.value is not None:
-            yield Effect(gate.name, gate.status, gate.value, gate.low, gate.high)
+    rows = [row for chain in Ledger(root).chains().values() for row in rows_of(chain)]
+    if len(rows) > _WORTH_KEEPING:
+        with suppress(OSError):  # a project without a cache, or one that is read-only
+            memo.write_text(json.dumps({key: rows}, default=vars))
+    return rows

@@ -12,8 +12,8 @@ from ablagate.ledger.records import Decision, Diagnosis, Judgement
 from ablagate.ledger.signers import TrustedSigners, read_signers
 from ablagate.ledger.verdicts import recompute
 from ablagate.study import PathLike
-from ablagate.study.files import shown
-from ablagate.workflows.project import Project, current_root
+from ablagate.study.files import current_root, shown
+from ablagate.workflows.project import Project
 
 
 def verify(folder: PathLike, *, signers: PathLike | None = None) -> Verdict:

@@ -8,7 +8,7 @@ import io
 from collections.abc import Iterable, Iterator
 
 from rich.console import Console
-from rich.text import Text
+from rich.text import Span, Text
 
 from ablagate.judging.verdict import Verdict
 from ablagate.report.axis import ASCII, UNICODE, Axis, Estimate
@@ -64,11 +64,14 @@ class Screen:
         self.glyphs = ASCII if console.options.ascii_only else UNICODE
 
     def show(self, lines: Iterable[Text]) -> None:
-        self.console.print(Text("\n").join(lines), soft_wrap=True)
+        if self.console.is_terminal or self.console.is_jupyter:
+            self.console.print(Text("\n").join(lines), soft_wrap=True)
+        else:
+            print("\n".join(line.plain for line in lines), file=self.console.file, flush=True)
 
     def text(self, text: str, style: str = "") -> Text:
         printable = visible(text).encode(self.encoding, "backslashreplace").decode(self.encoding)
-        return Text.assemble((printable, style))
+        return Text(printable, spans=[Span(0, len(printable), style)] if style else None)
 
     def report(self, report: Report) -> Iterator[Text]:
         outcome = self.text(report.outcome.upper(), f"bold {_STYLES[tone(report.outcome)]}")
