@@ -36,7 +36,7 @@ def test_status_lists_scope_attempts_and_amendment():
     assert printed(print_status, [row]) == (
         "close  net/[gate] (data=arc): study pilot, 2 attempts, amended, 2027-03-04\n"
     )
-    assert "no mechanism" in printed(print_status, [])
+    assert "no such mechanism" in printed(print_status, [])
 
 
 def test_different_replay_sets_gates_side_by_side():

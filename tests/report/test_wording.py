@@ -112,7 +112,7 @@ def test_advance_owns_up_in_its_first_lines():
     text = opening(advance(gates=(lucky,), provenance=amended, unmatched=True))
     assert text.startswith("ADVANCE starter (unmatched, amended)")
     assert "margin is +8.10pp and needs >= 5pp (within noise)." in text
-    assert "--allow-amended" in text
+    assert "--accept STUDY" in text
 
 
 def test_groups_are_counted_from_the_data():
