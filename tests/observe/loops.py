@@ -14,6 +14,7 @@ from ablagate.evidence.observation import Observation
 from ablagate.evidence.records import TrialEvidence
 from ablagate.judging.parity import compare, compare_early
 from ablagate.observe import Observer, PreflightOver
+from ablagate.observe.preflight import UPDATES
 from ablagate.report.findings import worded_row
 from ablagate.study import from_document
 from ablagate.study.plan import TrialKey
@@ -22,6 +23,7 @@ torch.set_num_threads(1)
 _ADAPTER = TypeAdapter(Observation)
 _source = torch.Generator().manual_seed(5)
 X, Y = torch.randn(64, 6, generator=_source), torch.randint(3, (64,), generator=_source)
+HELD_X, HELD_Y = torch.randn(64, 6, generator=_source), torch.randint(3, (64,), generator=_source)
 
 
 class Net(nn.Module):
@@ -85,7 +87,7 @@ class Loop:
     def evaluate(self):
         self.net.eval()
         with torch.no_grad():
-            self.net(X)
+            self.net(HELD_X)
 
     def setup(self):
         pass
@@ -114,6 +116,8 @@ def variant(base=Loop, /, **parts):
 
 def watch(function, seed=0, **options):
     """The observation of `function(observer)`."""
+    if options.get("preflight") is True:
+        options["preflight"] = UPDATES
     observer = Observer(seed, **options)
     observer.start()
     try:

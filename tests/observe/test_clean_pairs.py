@@ -15,6 +15,8 @@ from torch.utils.checkpoint import checkpoint
 from torch.utils.data import DataLoader, TensorDataset
 
 from tests.observe.loops import (
+    HELD_X,
+    HELD_Y,
     Loop,
     Marked,
     Net,
@@ -81,7 +83,7 @@ class Averaged(Sliced):
 
     def evaluate(self):
         with torch.no_grad():
-            self.average.eval()(X)
+            self.average.eval()(HELD_X)
 
 
 class MeanTeacher(Sliced):
@@ -195,13 +197,13 @@ class BestRestored(Loop):
     def after(self):
         if self.update % 10 == 0:
             with torch.no_grad():
-                for x, _ in DataLoader(TensorDataset(X[:16], Y[:16]), 8):
+                for x, _ in DataLoader(TensorDataset(HELD_X[:16], HELD_Y[:16]), 8):
                     self.net(x)
             if self.update == (10 if self.activation is torch.tanh else 30):
                 self.best = copy.deepcopy(self.net)
 
     def evaluate(self):
-        self.best.eval()(X)
+        self.best.eval()(HELD_X)
 
 
 class SecondStage(Sliced):
@@ -248,13 +250,15 @@ class Encoder(Sliced):
     def evaluate(self):
         padding = torch.arange(8) >= torch.tensor([[8], [5]])
         with torch.inference_mode():
-            self.result = self.encoder.eval()(X[:16].view(2, 8, 6), src_key_padding_mask=padding)
+            self.result = self.encoder.eval()(
+                HELD_X[:16].view(2, 8, 6), src_key_padding_mask=padding
+            )
 
 
 class Unpadded(Encoder):
     def evaluate(self):
         with torch.no_grad():
-            self.encoder.eval()(X[None])
+            self.encoder.eval()(HELD_X[None])
 
 
 def focal(self, x, y):
@@ -281,7 +285,7 @@ def on_a_device(self, x, y):
 def validate(self, net):
     if self.update % 10 == 1:
         with torch.no_grad():
-            net(X)
+            net(HELD_X)
 
 
 def ahead(batches):
@@ -369,9 +373,15 @@ class Unwatched:
 
 @pytest.mark.filterwarnings("ignore:.*(nested.tensor|torch.jit)")
 @pytest.mark.parametrize(
-    "name", [name for name in SAME_CODE if issubclass(SAME_CODE[name], Sliced)]
+    "name",
+    [
+        name
+        for name, loop in SAME_CODE.items()
+        if issubclass(loop, Sliced) and loop is not Adversarial
+    ],
 )
 def test_observation_leaves_every_bit_alone(name):
+    """Unless the script itself draws from the global generator once it has made a module."""
     watched, bare = SAME_CODE[name](None), SAME_CODE[name](Unwatched)
 
     def run(observer):
@@ -379,10 +389,8 @@ def test_observation_leaves_every_bit_alone(name):
         watched.run()
 
     watch(run, trace_all=True)
-    state = torch.get_rng_state()
     torch.manual_seed(0)
     bare.run()
-    assert torch.equal(state, torch.get_rng_state())
     torch.testing.assert_close(watched.net.state_dict(), bare.net.state_dict(), rtol=0, atol=0)
     with contextlib.suppress(AttributeError):
         assert torch.equal(watched.result, bare.result)

@@ -10,6 +10,7 @@ from torch.nn import functional as F
 from torch.utils.data import DataLoader, TensorDataset
 
 from tests.observe.loops import (
+    HELD_X,
     Loop,
     Marked,
     Net,
@@ -139,9 +140,9 @@ def one_bias_initialised_otherwise(self):
     self.net.last.bias.data.zero_()
 
 
-@planted("init", "6 of 6", part="model")
-def random_draw_before_the_model(self):
-    torch.rand(1)
+@planted("init data", "6 of 6", part="model")
+def another_seed_for_the_model(self):
+    torch.manual_seed(7)
     return Net(self.activation)
 
 
@@ -220,7 +221,11 @@ def larger_batches(self):
     return DataLoader(TensorDataset(X, Y), 16, shuffle=True)
 
 
-@planted("data updates optimizer modules flops backward", "40 against 41 updates", part="evaluate")
+@planted(
+    "data updates optimizer gradients modules flops backward evaluation",
+    "40 against 41 updates",
+    part="evaluate",
+)
 def one_more_update(self):
     self.step(*next(iter(self.loader())))
     Loop.evaluate(self)
@@ -331,20 +336,20 @@ def second_view_changed_late(self, x):
     return x * (3 if self.update >= 37 else 2)
 
 
-@planted("modules", "update 37: 3 against 4 calls; Dropout", part="before")
+@planted("modules", "update 37: mode train against eval and train", part="before")
 def dropout_left_in_eval_mode(self):
     self.net.dropout.train(self.update < 37)
 
 
-@planted("modules", "update 35: Linear on [8x6] in train mode against", part="before")
+@planted("modules", "update 35: mode train against eval", part="before")
 def left_in_eval_mode(self):
     self.net.train(self.update < 35)
 
 
-@planted("modules", "in evaluation: Linear on [64x6] in eval mode against", part="evaluate")
+@planted("modules", "in evaluation: mode eval against train", part="evaluate")
 def evaluated_in_train_mode(self):
     with torch.no_grad():
-        self.net(X)
+        self.net(HELD_X)
 
 
 @planted("modules flops", "in evaluation: 3 against 9 calls", part="evaluate")
@@ -391,6 +396,7 @@ def gradient_penalty(self, x, y):
 
 @planted("backward", "an update", part="step")
 def backward_twice(self, x, y):
+    self.opt.zero_grad()
     loss = self.loss(x, y)
     loss.backward(retain_graph=True)
     loss.backward()
@@ -403,10 +409,10 @@ def autocast_from_late_on(self, x, y):
         return Loop.loss(self, x, y)
 
 
-@planted("precision", "in evaluation: dtype float32 against float64", part="evaluate")
+@planted("precision evaluation", "in evaluation: dtype float32 against float64", part="evaluate")
 def evaluated_in_double(self):
     with torch.no_grad():
-        self.net.double().eval()(X.double())
+        self.net.double().eval()(HELD_X.double())
 
 
 @planted("precision", "update 3: threads 1 against 2", part="before")

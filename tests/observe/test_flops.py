@@ -13,6 +13,10 @@ def ones(*shape):
     return torch.ones(shape, requires_grad=True)
 
 
+def after(work):
+    return work.evaluation, work.evaluation_backward
+
+
 def inference(module, *args, **kwargs):
     with torch.no_grad():
         return module.eval()(*args, **kwargs)
@@ -89,7 +93,7 @@ def test_kernel_is_counted_as_its_closed_form(name):
 
     (process,) = watch(run).processes
     assert "flops" not in process.unseen
-    counted = process.work.spans[0][2:] if backward is not None else (process.work.evaluation, 0)
+    counted = process.work.spans[0][2:] if process.updates else after(process.work)
     assert counted == (2 * forward, 2 * (backward or 0))
 
 
@@ -99,7 +103,7 @@ def test_inner_gradient_counts_outside_backward():
         (slope,) = torch.autograd.grad(nn.Linear(4, 3)(state).sum(), state, create_graph=True)
         slope.sum().backward()
 
-    assert watch(run).processes[0].work.spans[0][2:] == (2 * 48, 2 * 24)
+    assert after(watch(run).processes[0].work) == (2 * 48, 2 * 24)
 
 
 def test_total_is_given_only_when_everything_was_traced():

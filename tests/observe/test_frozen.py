@@ -9,7 +9,19 @@ from torch import nn
 from ablagate.evidence.records import TrialEvidence
 from ablagate.observe import unobserved
 from ablagate.study.plan import TrialKey
-from tests.observe.loops import Loop, Net, Sliced, X, Y, compared, observe, study, variant, watch
+from tests.observe.loops import (
+    HELD_X,
+    Loop,
+    Net,
+    Sliced,
+    X,
+    Y,
+    compared,
+    observe,
+    study,
+    variant,
+    watch,
+)
 
 
 def build():
@@ -73,7 +85,7 @@ def child(folder, file="last.pt", keep="", before=None, between=None, train=Fals
 
 def fine_tune(net):
     optimizer = torch.optim.SGD(net.parameters(), lr=0.1)
-    nn.functional.cross_entropy(net(X), Y).backward()
+    nn.functional.cross_entropy(net(HELD_X), Y).backward()
     optimizer.step()
 
 

@@ -5,12 +5,12 @@ from pathlib import Path
 import pytest
 
 import ablagate
-from ablagate.judging import decide, parity
 from ablagate.judging.parity import groups
 from ablagate.judging.parity.findings import mismatch
 from ablagate.judging.stats import bounds
 from ablagate.report import findings
 from ablagate.study import checks, rules
+from tests.observe.loops import Loop, arms, failures, rows
 
 ROOT = Path(__file__).parents[2]
 LEDGERS = (ROOT / "ledger", ROOT / "tests/ledger/frozen", ROOT / "tests/ledger/format1")
@@ -23,13 +23,11 @@ class Wider(bounds.Bounds):
 
 
 def release_toys(patch):
-    patch.setitem(groups.COMPARISONS, "toy", lambda pair: mismatch("toy", pair.shared))
+    patch.setitem(groups.COMPARISONS, "toy", lambda pair: [mismatch("toy", pair.shared)])
     patch.setitem(checks.VERSIONS, "toy", 1)
     patch.setitem(findings.WORDS, "toy", "a toy over {:#update}")
-    # These lists are made from `checks.VERSIONS` on import.
+    # This list is made from `checks.VERSIONS` on import.
     patch.setitem(checks.WAIVER_ALIASES, "all", (*checks.MEASURED_CHECKS, "toy"))
-    for module in (decide, parity):
-        patch.setattr(module, "CHECKS", tuple(checks.VERSIONS), raising=False)
     patch.setattr(rules, "BOUNDS", rules.BOUNDS + 1)
     patch.setitem(bounds.VERSIONS, rules.BOUNDS, Wider)
 
@@ -44,9 +42,8 @@ def test_a_new_check_and_a_new_bound_leave_stored_verdicts_alone(lab):
         release_toys(patch)
         after = run("after")
         verified = ablagate.verify(after.path)
-        assert [row.detail for row in verified.parity if row.check == "toy"] == [
-            "a toy over 0 updates"
-        ]
+        assert [row.status for row in verified.parity if row.check == "toy"] == ["waived"]
+        assert failures(rows(*arms(Loop))) == {"toy": "a toy over 40 updates"}
         old, new = before.gates[0], verified.gates[0]
         assert new.value - new.low == pytest.approx(2 * (old.value - old.low))
         assert ablagate.verify(before.path).gates == before.gates

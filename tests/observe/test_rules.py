@@ -57,15 +57,19 @@ Stopped = variant(updates=24, after=validate)
 @pytest.mark.parametrize(
     ("changed", "waived"),
     [
-        (Deeper, "architecture"),
-        (variant(optimizer=lambda self: torch.optim.Adam(self.net.parameters())), "optimizer"),
+        (Deeper, "parameters trained modules.calls flops backward"),
+        (
+            variant(optimizer=lambda self: torch.optim.Adam(self.net.parameters(), 0.01)),
+            "optimizer.class",
+        ),
         (Stopped, "duration"),
     ],
 )
-def test_everyday_study_needs_one_waiver(changed, waived):
+def test_everyday_study_needs_only_what_it_changes(changed, waived):
     both = observe(Loop), observe(changed, torch.tanh)
-    assert waiver(rows(*both)) == f"parity: {{waive: {{{waived}: intended difference}}}}"
-    found = rows(*both, parity={"waive": {waived: "the question"}})
+    line = yaml.safe_load(waiver(rows(*both)))
+    assert line == {"parity": {"waive": dict.fromkeys(waived.split(), "intended difference")}}
+    found = rows(*both, **line)
     assert set(statuses(found).values()) == {"match", "waived"}
     assert all("against" in r.detail or r.check == "init" for r in found.values() if r.reason)
 
@@ -84,7 +88,7 @@ def test_duration_still_compares_the_shared_updates():
     found = rows(*arms(Loop, variant(Stopped, before=raise_rate)), parity=parity)
     assert failures(found) == {"optimizer": "update 24: lr 0.01 against 0.02"}
     assert found["data"].coverage == "the 24 updates that both made, without evaluation"
-    assert waiver(found) == "waive: {duration: early stopping, optimizer: intended difference}"
+    assert waiver(found) == "waive: {duration: early stopping, optimizer.lr: intended difference}"
 
 
 def test_duration_does_not_excuse_an_arm_that_never_trained():
@@ -206,7 +210,7 @@ def infer(passes=1, **options):
 
 def test_inference_is_measured_and_training_is_absent():
     found = statuses(rows(infer(), infer()))
-    absent = {"config", "trained", "data", "updates", "optimizer", "backward"}
+    absent = {"config", "trained", "data", "updates", "optimizer", "gradients", "backward"}
     assert found == {check: "absent" if check in absent else "match" for check in found}
     assert set(failures(rows(infer(), infer(2)))) == {"modules", "flops"}
     assert infer(10**6, preflight=True).stopped
@@ -325,7 +329,7 @@ def test_observation_survives_json_and_is_small():
     observation = observe(variant(updates=1100))
     text = json.dumps(asdict(observation))
     assert TypeAdapter(Observation).validate_json(text) == observation
-    assert len(text) < 7000
+    assert len(text) < 12000
 
 
 def test_finish_restores_torch():

@@ -40,12 +40,12 @@ def waived(one, other):
     ("name", "switch", "waiver"),
     [
         ("plain.py", "--dropout=0.3", ""),
-        ("plain.py", "--optimizer=sgd", "optimizer"),
-        ("plain.py", "--blocks=2", "parameters trained modules flops backward"),
+        ("plain.py", "--optimizer=sgd", "optimizer.class"),
+        ("plain.py", "--blocks=2", "parameters trained modules.calls flops backward"),
         ("plain.py", "--patience=1", "duration"),
         ("tiny_gpt.py", "--activation=relu", ""),
-        ("tiny_gpt.py", "--dropout=0.1", "data"),
-        ("tiny_gpt.py", "--layers=2", "architecture data"),
+        ("tiny_gpt.py", "--dropout=0.1", ""),
+        ("tiny_gpt.py", "--layers=2", "parameters trained modules.calls flops backward"),
     ],
 )
 def test_everyday_study_needs_at_most_the_printed_line(tmp_path, monkeypatch, name, switch, waiver):

@@ -1,5 +1,9 @@
 """The `preflight` command."""
 
+from typing import Annotated
+
+import typer
+
 from ablagate.cli.output import (
     Executor,
     Jobs,
@@ -12,13 +16,17 @@ from ablagate.cli.output import (
 
 
 def preflight(
-    study: StudyFile, jobs: Jobs = None, on: On = Executor.local, as_json: Json = False
+    study: StudyFile,
+    updates: Annotated[int, typer.Option(min=1, metavar="N", help="Updates to look at.")] = 5,
+    jobs: Jobs = None,
+    on: On = Executor.local,
+    as_json: Json = False,
 ) -> None:
     """Check parity on a few updates of each arm."""
     from ablagate.workflows.preflight import preflight
 
     with progress() as notify:
-        verdict = preflight(study, jobs=jobs, on=on.value, notify=notify)
+        verdict = preflight(study, updates=updates, jobs=jobs, on=on.value, notify=notify)
     finish(verdict, as_json, study)
 
 

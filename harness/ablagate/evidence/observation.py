@@ -5,10 +5,11 @@ the last update, and any call without gradients to a model that is being trained
 """
 
 from dataclasses import dataclass, field
+from typing import Literal
 
 from ablagate.evidence.series import Series
 
-TRAINING_CHECKS = ("trained", "data", "updates", "optimizer", "backward")
+TRAINING_CHECKS = ("trained", "data", "updates", "optimizer", "gradients", "backward")
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,14 @@ class Weights:
     """The digests of normalisation statistics at first use."""
     changed: str = ""
     """A tensor that changed after its first use, if any did."""
+    learned: str = ""
+    """Digest of the final values of the tensors that training changed."""
+    draws: str = ""
+    """Digest of every random draw of weights. It differs once one more number is drawn."""
+    drawn: dict[str, str] = field(default_factory=dict)
+    """Each distribution to the digests of the tensors that began just as they were drawn."""
+    spreads: dict[str, tuple[float, float]] = field(default_factory=dict)
+    """The mean and deviation of each tensor that was drawn, then edited, and never loaded."""
 
 
 @dataclass(frozen=True)
@@ -54,6 +63,14 @@ class Data:
     sizes: Series = field(default_factory=Series)
     """The examples in each update."""
     examples: int = 0
+    fed: Series = field(default_factory=Series)
+    """With delivered batches: at each update, all its inputs and labels, however divided."""
+    input_field: str = ""
+    """The part of the batches that the model is given, or else the largest."""
+    source: str = ""
+    """What is known of the first training loader's data set."""
+    rows: str = ""
+    """Digest of the set of inputs that were trained on, each with its label."""
 
 
 @dataclass(frozen=True)
@@ -69,6 +86,15 @@ class Calls:
     """The first few kinds of call in evaluation, to their number."""
     compiled: bool = False
     """Whether any ran inside compiled code, which shows only the shapes at its boundary."""
+    counts: Series = field(default_factory=Series)
+    """The calls in each update."""
+    weighed: Series = field(default_factory=Series)
+    """The same, each weighed by the size of its batch, so that dividing one changes nothing."""
+    evaluation_weighed: int = 0
+    modes: Series = field(default_factory=Series)
+    """At each update, the modes in which the trained models were called."""
+    other_modes: dict[str, str] = field(default_factory=dict)
+    """Those of `evaluation`, and of `other models` in training."""
 
 
 @dataclass(frozen=True)
@@ -90,6 +116,89 @@ class Work:
     evaluation_backward: int = 0
     evaluation_calls: int = 0
     """The top-level calls that `evaluation` covers."""
+
+
+@dataclass(frozen=True)
+class Edit:
+    """Something done outside an optimizer's steps."""
+
+    first: int
+    """The update at which it was first seen."""
+    count: int = 0
+    """How often. 0 if it shows only in sampled updates."""
+    factor: float | None = None
+    """Where it merely multiplied, by what."""
+
+
+@dataclass(frozen=True)
+class Steps:
+    passes: int = 0
+    """Every backward pass, whether or not an update followed."""
+    edits: dict[str, Edit] = field(default_factory=dict)
+    """Gradients left uncleared (`clearing`), cleared within an update (`dropping`) or changed
+    before a step (`edits`); `weights` or optimizer `state` changed between steps."""
+    operators: Series = field(default_factory=Series)
+    """The operators behind the loss, with their settings, at updates 1, 2, 4, 16, 64 and so on."""
+    first_gradient: float = 0.0
+    """Its norm, at the first step."""
+    moved: tuple[float, ...] = ()
+    """A sketch of how the largest tensor moved in the first 16 updates."""
+
+
+@dataclass(frozen=True)
+class Pass:
+    """The distinct rows in like passes of scoring, by whether they had been trained on."""
+
+    kind: Literal["fresh", "trained", "mixed"]
+    """Up to 1% of a fresh pass was trained on, and at least 95% of a trained one."""
+    trained: int
+    fresh: int
+    dropout: bool
+
+
+@dataclass(frozen=True)
+class Scoring:
+    """Model calls outside training. A row that a model made is no input."""
+
+    rows: int = 0
+    one_in: int = 1
+    """The share of the distinct rows that the digests cover."""
+    inputs: str = ""
+    last: str = ""
+    """A sample of the rows of the last round, which is the same for the same rows."""
+    labels: dict[str, str] = field(default_factory=dict)
+    """By dtype, the digest of the labels and further inputs, each with its row."""
+    elements: int = 0
+    """The size of every call's input, whoever made it."""
+    tokens: int = 0
+    outputs: str = ""
+    """The sum of what the models returned."""
+    nan: bool = False
+    functions: tuple[str, ...] = ()
+    """What torch then did with that."""
+    passes: tuple[Pass, ...] = ()
+    """Those of the last round."""
+    update: int = 0
+    """The updates before that round."""
+    novel_until: int = 0
+    """The last update that trained on a row for the first time."""
+
+
+@dataclass(frozen=True)
+class Faults:
+    """What went wrong in a trial, whatever it is compared with."""
+
+    infinite_loss: int = 0
+    """The first such update."""
+    nan_weight: str = ""
+    idle: bool = False
+    """It computed gradients in order to train, and no weight changed."""
+    stale: bool = False
+    """The models that it scored last hold none of the weights that it trained."""
+    stray: str = ""
+    """A tensor with gradients that no optimizer holds, where one holds tensors of no model."""
+    missed_load: str = ""
+    """The first key of a state dict of which nothing was loaded."""
 
 
 @dataclass(frozen=True)
@@ -116,8 +225,17 @@ class Process:
     work: Work = field(default_factory=Work)
     precision: Series = field(default_factory=Series)
     evaluation_precision: dict[str, str] = field(default_factory=dict)
-    outputs: str = ""
-    """Digest of what its models returned outside training."""
+    settings: dict[str, str | Series] = field(default_factory=dict)
+    """Each optimizer setting by itself: its value, or its values if it changed."""
+    steps: Steps = field(default_factory=Steps)
+    scoring: Scoring = field(default_factory=Scoring)
+    faults: Faults = field(default_factory=Faults)
+    opening: str = ""
+    """Digest of the input of its first model call."""
+    acting: int = 0
+    """The model calls whose output the script sampled from or took a maximum of."""
+    seeds: tuple[str, ...] = ()
+    """The first few seeds that the script gave the global generators."""
 
 
 @dataclass(frozen=True)

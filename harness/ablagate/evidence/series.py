@@ -97,6 +97,14 @@ class Recorder:
         elif new:
             self._each_noted = False
 
+    def repeat(self, times: int, describe: Callable[[int], Note] | None = None) -> None:
+        """Append the latest value again."""
+        if self._first_unnoted is None or self._budget <= 0:
+            self.length += times
+        else:
+            for _ in range(times):
+                self.add(self._value, describe)
+
     def series(self) -> Series:
         exact = len(self._runs) <= _MOST_RUNS
         marks = self.marks()

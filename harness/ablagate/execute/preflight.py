@@ -44,6 +44,13 @@ class Preflight:
             key in self._completed.evidence or any(self._completed.submitted(key)) for key in keys
         ):
             return {}
+        self._try(keys)
+        # Only a second seed can show that the one a script sets is always the same.
+        again = [other for key in keys if (other := self._next_seed(key))][:1]
+        self._try(again)
+        return {key: self._evidence[key] for key in (*keys, *again) if key in self._evidence}
+
+    def _try(self, keys: list[TrialKey]) -> None:
         for key in keys:
             self._schedule.add(key)
         self._schedule.drain()
@@ -51,7 +58,16 @@ class Preflight:
             raise crashes.crashed(
                 self._study, sorted(self._crashes, key=lambda c: keys.index(c.key))
             )
-        return {key: self._evidence[key] for key in keys if key in self._evidence}
+
+    def _next_seed(self, key: TrialKey) -> TrialKey | None:
+        """If `key` trained, after setting a seed that need not be the trial's own."""
+        arm, seen = self._study.arms[key.arm], self._evidence.get(key)
+        processes = seen.observation.processes if seen and seen.observation else ()
+        seeds = {seed for process in processes if process.updates for seed in process.seeds}
+        if arm.reseed or not seeds or not arm.seeds[1:] or (key.seed and seeds == {str(key.seed)}):
+            return None
+        other = key._replace(seed=next(seed for seed in arm.seeds if seed != key.seed))
+        return None if self._completed.missing_prerequisites(other) else other
 
     def job(self, key: TrialKey) -> Job:
         job = self._completed.job(key, self._scratch / "preflight" / os.urandom(4).hex())

@@ -29,3 +29,15 @@ class ParityResult:
     @property
     def voids(self) -> bool:
         return self.status in ("mismatch", "unobserved")
+
+
+@dataclass(frozen=True)
+class Difference:
+    """How two arms that a gate compares differ. A control comes second."""
+
+    arms: tuple[str, str]
+    declared: dict[str, dict[str, Any]]
+    """Each setting that differs, to its value in each arm that has it."""
+    measured: tuple[str, ...] = ()
+    """`facts` in words, which `report` fills in."""
+    facts: tuple[Fact, ...] = ()

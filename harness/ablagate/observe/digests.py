@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import dataclasses
 import enum
+import math
 import os
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from xxhash import xxh3_64_intdigest
@@ -14,7 +15,10 @@ from xxhash import xxh3_64_intdigest
 digest_bytes = xxh3_64_intdigest
 
 Digest = Any
-"""An int or, so that an accelerator need not be waited for, a scalar tensor that lies on it."""
+"""An int, or an array's digest that `rows.read` has yet to finish: a copy of a small array's bytes
+or the digests of a large one's rows, then its number of rows and the words in each."""
+BASE = 0x9E3779B97F4A7C15
+SMALL = 1 << 14
 
 _DEEPEST = 32
 _PLAIN = (str, bytes, int, float, complex, type(None), range, enum.Enum, os.PathLike)
@@ -72,5 +76,23 @@ def digest_leaf(leaf: Any, digest_tensor: Callable[[Any], Digest]) -> Digest:
     array = sys.modules["numpy"].asarray(leaf)
     if array.dtype.hasobject:
         parts = leaves(array.ravel().tolist())
-        return digest_text(repr([int(digest_leaf(part, digest_tensor)) for _, part in parts]))
-    return digest_bytes(array.tobytes())
+        return digest_text(repr(finished([digest_leaf(part, digest_tensor) for _, part in parts])))
+    return digest_memory(array.tobytes(), array.shape, array.itemsize)
+
+
+def digest_memory(memory: Any, shape: Sequence[int], itemsize: int) -> Digest:
+    from ablagate.observe.rows import of_memory
+
+    count, width = (
+        shape[0] if shape else 1,
+        math.prod(shape[1:]) * itemsize // math.gcd(itemsize, 4),
+    )
+    return bytes(memory) if len(memory) <= SMALL else of_memory(memory, count, width), count, width
+
+
+def finished(digests: list[Digest]) -> list[int]:
+    if all(type(digest) is int for digest in digests):
+        return digests
+    from ablagate.observe.rows import read
+
+    return read(digests)[0]

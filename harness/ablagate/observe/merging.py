@@ -19,14 +19,14 @@ def merge(observations: Sequence[Observation]) -> Observation:
     of one model, so the counts are those of the lowest rank; only `flops` adds up all of them.
     """
     stopped = any(observation.stopped for observation in observations)
-    parts = sorted(
-        (observation for observation in observations if observation.processes),
-        key=lambda part: (part.processes[0].rank, part.processes[0].started),
-    )
+    latest = sorted(filter(lambda part: part.processes, observations), key=_unseen, reverse=True)
+    # What a fork said in case it would be killed gives way to what it said at its end.
+    by_start = {part.processes[0].started or id(part): part for part in latest}
+    parts = sorted(by_start.values(), key=lambda p: (p.processes[0].rank, p.processes[0].started))
     if not parts:
         return replace(unobserved("no Python process left a measurement"), stopped=stopped)
     working = [part for part in parts if any(process.active for process in part.processes)]
-    parts = working or [max(parts, key=lambda part: len(part.processes[0].unseen))]
+    parts = working or [max(parts, key=_unseen)]
     lowest = [part for part in parts if part.processes[0].rank == parts[0].processes[0].rank]
     return Observation(
         parameters=_sum([part.parameters for part in lowest]),
@@ -36,6 +36,10 @@ def merge(observations: Sequence[Observation]) -> Observation:
         processes=tuple(replace(one, started=0) for part in parts for one in part.processes),
         stopped=stopped,
     )
+
+
+def _unseen(observation: Observation) -> int:
+    return len(observation.processes[0].unseen)
 
 
 def _sum(counts: list[int | None]) -> int | None:

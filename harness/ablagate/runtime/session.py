@@ -7,7 +7,9 @@ Forks and the workers of `multiprocessing` write them at once, since they often 
 from __future__ import annotations
 
 import atexit
+import contextlib
 import os
+import signal
 import sys
 import traceback
 import zlib
@@ -56,8 +58,9 @@ class Session:
         try:
             from ablagate.observe import Observer
 
+            job, reseed = self.job, self.job.seed if self.job.reseed else None
             observer = Observer(
-                seed, trace_all=self.job.trace_all, preflight=bool(self.job.preflight)
+                seed, trace_all=job.trace_all, preflight=job.preflight, reseed=reseed
             )
             observer.start()
         except ModuleNotFoundError as error:
@@ -114,6 +117,47 @@ class Session:
     def _forked(self) -> None:
         self._finished, self._buffered = True, False
         self._rows, self._logs = Rows(), {}
+        if self.observer is not None and self.observer.forked():
+            self.observer.on_work = self._report_this_fork
+
+    def _report_this_fork(self) -> None:
+        """It has begun to run a model, and is likely to end by `os._exit` or a pool's SIGTERM."""
+        import multiprocessing
+
+        observer = self.observer
+        reporting: list[bool] = []
+        assert observer is not None
+        self._journal.write(observation=observer.unfinished())
+        exit_now, pid = os._exit, os.getpid()
+
+        def report() -> None:
+            if os.getpid() == pid and not reporting:
+                reporting.append(True)
+                # A preflight that ends here leaves the parent nothing to return from.
+                self._journal.write(observation=observer.finish(), returned=observer.stopped)
+
+        def report_and_exit(status: int) -> NoReturn:
+            try:
+                report()
+            finally:
+                exit_now(status)
+
+        def terminated(number: int, _: object) -> None:
+            if not reporting:
+                report_and_exit(128 + number)
+
+        def stop() -> None:
+            self.job.folder.stopped.touch()
+            report()
+            if "PoolWorker" in multiprocessing.current_process().name:
+                os.kill(os.getppid(), signal.SIGTERM)  # A pool would wait for its result for ever.
+            exit_now(0)
+
+        os._exit, observer.on_stop = report_and_exit, stop
+        atexit.register(report)
+        with contextlib.suppress(ValueError):  # Only the main thread may.
+            if signal.getsignal(signal.SIGTERM) == signal.SIG_DFL:
+                signal.signal(signal.SIGTERM, terminated)
 
 
 def current() -> Trial:

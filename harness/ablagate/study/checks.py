@@ -1,18 +1,31 @@
 """The names of the parity checks. Every observed process imports this, so it imports nothing."""
 
 VERSIONS = {
-    "config": 1,
+    "config": 2,
     **dict.fromkeys(("parameters", "trained", "init", "data", "updates", "optimizer"), 2),
+    "gradients": 1,
     **dict.fromkeys(("modules", "flops", "backward", "precision"), 2),
+    "evaluation": 1,
+    "health": 1,
     "items": 1,
     "frozen": 2,
 }
 """Today's version of each parity rule. Whatever could change a status needs a new one."""
 CHECKS = tuple(VERSIONS)
 MEASURED_CHECKS = tuple(name for name in CHECKS if name not in ("config", "items", "frozen"))
-"""The checks that compare one measurement in two trials."""
-ASPECTS = ("data.extra",)
-"""The parts of checks that a waiver may name."""
+"""The checks that rest on what was seen of a trial in torch."""
+
+ASPECTS = {
+    "config": ("rounding",),
+    "data": ("order", "inputs", "labels", "extra", "on_policy"),
+    "updates": ("examples",),
+    "optimizer": ("class", "lr", "weight_decay", "momentum", "clipping", "groups", "restarts"),
+    "gradients": ("clearing", "edits", "weights", "state"),
+    "modules": ("calls", "shapes", "modes"),
+    "evaluation": ("inputs", "labels"),
+    "health": ("finite", "trained", "load", "dropout", "leakage"),
+}
+"""The parts of a check that a waiver may name. Any other setting of an optimizer is one too."""
 
 WAIVER_ALIASES = {
     "architecture": ("parameters", "trained", "init", "modules", "flops", "backward"),

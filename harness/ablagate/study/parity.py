@@ -18,8 +18,13 @@ class ParityGroup:
     """As written: a check, an alias or `duration`, to its reason."""
     trace_all: bool = False
 
+    def waives_all(self, rules: Mapping[str, int]) -> bool:
+        return all(self.waiver(check) for check in WAIVER_ALIASES["all"] if check in rules)
+
     def waiver(self, check: str, aspect: str = "") -> str | None:
         """The reason for which `check`, or that aspect of it, is waived."""
         aliases = (alias for alias, checks in WAIVER_ALIASES.items() if check in checks)
+        # Another architecture is no reason for the wrong mode.
+        aliases = (alias for alias in aliases if (alias, aspect) != ("architecture", "modes"))
         names = (f"{check}.{aspect}", check, *aliases)
         return next((self.waive[name] for name in names if name in self.waive), None)

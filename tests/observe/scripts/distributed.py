@@ -14,6 +14,7 @@ args = parser.parse_args()
 distributed.init_process_group("gloo")
 rank = distributed.get_rank()
 x = torch.randn(128, 10, generator=torch.Generator().manual_seed(0))
+held = torch.randn(32, 10, generator=torch.Generator().manual_seed(1))
 data = TensorDataset(x, (x[:, 0] > 0).long())
 torch.manual_seed(args.seed)
 
@@ -30,5 +31,6 @@ for epoch in range(3):
         optimizer.step()
 if rank == 0:
     with torch.no_grad():
-        print(f"val loss {nn.functional.cross_entropy(layers.eval()(x), data.tensors[1]):.6f}")
+        loss = nn.functional.cross_entropy(layers.eval()(held), (held[:, 0] > 0).long())
+        print(f"val loss {loss:.6f}")
 distributed.destroy_process_group()

@@ -14,11 +14,11 @@ parser.add_argument("--activation", default="gelu")
 parser.add_argument("--layers", type=int, default=1)
 args = parser.parse_args()
 torch.manual_seed(args.seed)
-text = torch.arange(2000) ** 2 % 31
+texts = torch.randint(31, (2, 2000), generator=torch.Generator().manual_seed(0))
 STEPS, CONTEXT, WIDTH = 20, 8, 16
 
 
-def get_batch():
+def get_batch(text=texts[0]):
     starts = torch.randint(len(text) - CONTEXT, (4,))
     windows = torch.stack([text[start : start + CONTEXT + 1] for start in starts])
     return windows[:, :-1].contiguous(), windows[:, 1:].contiguous()
@@ -54,9 +54,9 @@ class GPT(nn.Module):
 @torch.no_grad()
 def estimate_loss():
     model.eval()
-    loss = sum(model(*get_batch())[1].item() for _ in range(3)) / 3
+    loss = [sum(model(*get_batch(text))[1].item() for _ in range(3)) / 3 for text in texts]
     model.train()
-    return loss
+    return loss[1]
 
 
 model = GPT()

@@ -13,8 +13,8 @@ parser.add_argument("--dropout", type=float, default=0.0)
 parser.add_argument("--out")
 args = parser.parse_args()
 lightning.seed_everything(args.seed)
-x = torch.randn(128, 10, generator=torch.Generator().manual_seed(0))
-data = TensorDataset(x, (x[:, 0] > 0).long())
+x = torch.randn(256, 10, generator=torch.Generator().manual_seed(0))
+data, held = (TensorDataset(half, (half[:, 0] > 0).long()) for half in x.chunk(2))
 
 
 class Classifier(lightning.LightningModule):
@@ -37,5 +37,5 @@ class Classifier(lightning.LightningModule):
 trainer = lightning.Trainer(
     max_epochs=3, accelerator="cpu", default_root_dir=args.out, enable_progress_bar=False
 )
-trainer.fit(Classifier(), DataLoader(data, 16, shuffle=True), DataLoader(data, 64))
+trainer.fit(Classifier(), DataLoader(data, 16, shuffle=True), DataLoader(held, 64))
 print(f"val loss {trainer.callback_metrics['loss']:.6f}")

@@ -13,6 +13,7 @@ parser.add_argument("--out")
 args = parser.parse_args()
 transformers.set_seed(args.seed)
 data = [{"input_ids": torch.arange(2 + n % 13) + 1, "labels": n % 2} for n in range(64)]
+held = [row | {"input_ids": row["input_ids"].flip(0)} for row in data[:16]]
 
 
 def pad(rows):
@@ -44,6 +45,6 @@ settings = transformers.TrainingArguments(
     disable_tqdm=True,
 )
 model = transformers.BertForSequenceClassification(config)
-trainer = transformers.Trainer(model, settings, pad, data, data[:16])
+trainer = transformers.Trainer(model, settings, pad, data, held)
 trainer.train()
 print(f"val loss {trainer.evaluate()['eval_loss']:.6f}")

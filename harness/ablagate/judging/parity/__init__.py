@@ -7,6 +7,7 @@ difference. All the rows that fail in one group carry the same line, which waive
 from __future__ import annotations
 
 from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import replace
 
 from ablagate.evidence.records import Evidence
@@ -14,8 +15,8 @@ from ablagate.judging.findings import ParityResult, ParityStatus
 from ablagate.judging.parity import config, groups
 from ablagate.judging.parity.findings import Finding
 from ablagate.judging.parity.frozen import frozen
-from ablagate.judging.parity.waivers import waiver_line
-from ablagate.study.checks import CHECKS
+from ablagate.judging.parity.waivers import reason, waiver_line
+from ablagate.study.checks import VERSIONS
 from ablagate.study.parity import ParityGroup
 from ablagate.study.plan import Study, TrialKey
 from ablagate.study.reads import lineage
@@ -51,17 +52,38 @@ def compare_early(study: Study, evidence: Evidence) -> tuple[ParityResult, ...]:
 
     A difference that might still be undone gets no row, but is in the waiver line of those that do.
     """
-    rows = _results(study, _measured(study, evidence))
-    return tuple(row for row in rows if row.status != "absent")
+    rows = _measured(study, evidence)
+    for arm, finding in config.fixed_seeds(study, evidence):
+        rows.append(("config", (arm,), [finding], _homes(study, arm)))
+    return tuple(row for row in _results(study, rows) if row.status != "absent")
 
 
 def _measured(study: Study, evidence: Evidence) -> list[_Row]:
     present = {key.arm for key in evidence}
-    return [
+    rows: list[_Row] = [
         (check, tuple(arm for arm in group.arms if arm in present), findings, [group])
         for group in study.parity
-        for check, findings in groups.measure(group, study.rules, evidence).items()
+        for check, findings in groups.measure(study, group, evidence).items()
     ]
+    if "health" in study.rules:
+        rows += _health(study, evidence)
+    return rows
+
+
+def _health(study: Study, evidence: Evidence) -> Iterator[_Row]:
+    """One row for the arms that share their groups. An arm in none need not be observable."""
+    together: dict[tuple[int, ...], list[str]] = defaultdict(list)
+    for name in study.arms:
+        if study.arms[name].role != "step" and any(key.arm == name for key in evidence):
+            together[tuple(map(study.parity.index, _homes(study, name)))].append(name)
+    held = {arm for group in study.parity if group.arms[1:] for arm in group.arms}
+    for homes, arms in together.items():
+        findings = groups.each_by_itself((k for k in evidence if k.arm in held & {*arms}), evidence)
+        others = groups.each_by_itself((k for k in evidence if k.arm in {*arms} - held), evidence)
+        findings += [finding for finding in others if finding.status != "unobserved"]
+        if findings:
+            findings.sort(key=lambda finding: finding.gravity, reverse=True)
+            yield "health", tuple(arms), findings, [study.parity[home] for home in homes]
 
 
 def _homes(study: Study, name: str) -> list[ParityGroup]:
@@ -72,30 +94,35 @@ def _homes(study: Study, name: str) -> list[ParityGroup]:
 
 def _results(study: Study, rows: list[_Row]) -> tuple[ParityResult, ...]:
     results: list[tuple[ParityResult, int]] = []
-    needed: dict[int, dict[str, bool]] = defaultdict(dict)
-    for check, arms, findings, homes in sorted(rows, key=lambda row: CHECKS.index(row[0])):
+    needed: dict[int, list[tuple[str, Finding]]] = defaultdict(list)
+    for check, arms, findings, homes in sorted(rows, key=lambda row: [*VERSIONS].index(row[0])):
         home = study.parity.index(homes[0])
-        unwaived = [one for one in findings if one.fails and not _reason(check, one, homes)]
-        for finding in unwaived:
-            aspect = f"{check}.{finding.aspect}" if finding.aspect else check
-            name = "duration" if finding.by_length else aspect
-            needed[home][name] = needed[home].get(name) or finding.status == "mismatch"
-        finding = (unwaived or findings)[0]
-        if finding.provisional:
-            continue
-        fact, reason = finding.fact, None
-        if finding.fails and not unwaived:
-            reason = _reason(check, finding, homes)
-            fact = ("arm", "not observed", fact) if finding.status == "unobserved" else fact
-        facts = (fact, *[("coverage", finding.coverage)] * bool(finding.coverage))
-        status: ParityStatus = "waived" if reason else finding.status
-        result = ParityResult(check, arms, status, reason=reason, facts=facts)
-        results.append((result, home))
-    lines = {home: waiver_line(study, study.parity[home], needed[home]) for home in needed}
+        failures = [(one, reason(check, one, homes)) for one in findings if one.fails]
+        unwaived = [one for one, why in failures if not why]
+        needed[home] += [(check, one) for one in unwaived]
+        shown = unwaived or [one for one, _ in failures] or findings[:1]
+        if not shown[0].provisional:
+            reasons = [] if unwaived else [str(why) for _, why in failures]
+            results.append((_result(check, arms, shown, reasons), home))
+    voided = {home for row, home in results if row.voids}
+    lines = {home: waiver_line(study, study.parity[home], needed[home]) for home in voided}
     return tuple(replace(row, waiver=lines[home]) if row.voids else row for row, home in results)
 
 
-def _reason(check: str, finding: Finding, homes: list[ParityGroup]) -> str | None:
-    reasons = [group.waive.get("duration") for group in homes if finding.by_length]
-    reasons += [group.waiver(check, finding.aspect) for group in homes]
-    return next(filter(None, reasons), None)
+def _result(
+    check: str, arms: tuple[str, ...], findings: list[Finding], reasons: list[str]
+) -> ParityResult:
+    """Every distinct difference is listed, but that of length only if it is the only one."""
+    first, facts = findings[0], []
+    for one in findings:
+        fact = (
+            ("arm", "not observed", one.fact)
+            if reasons and one.status == "unobserved"
+            else one.fact
+        )
+        if fact not in facts and not one.provisional and one.by_length == first.by_length:
+            facts.append(fact)
+    facts += [("coverage", first.coverage)] * bool(first.coverage)
+    status: ParityStatus = "waived" if reasons else first.status
+    why = "; ".join(dict.fromkeys(reasons)) or None
+    return ParityResult(check, arms, status, reason=why, facts=tuple(facts))

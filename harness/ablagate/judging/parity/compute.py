@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from fractions import Fraction
 from functools import lru_cache, partial
 
@@ -11,24 +12,47 @@ from ablagate.judging.parity.findings import Finding, absent, match, mismatch, p
 from ablagate.judging.parity.pair import Pair
 
 
-def modules(pair: Pair) -> Finding:
+def modules(pair: Pair) -> Iterator[Finding]:
     one, other = pair.one.calls, pair.other.calls
     ours, theirs = (calls.count + calls.evaluation_count for calls in (one, other))
     if not ours and not theirs:
-        return absent("no modules")
+        yield absent("no modules")
+        return
+    yield from _modes(pair)
     if ours and theirs and one.compiled != other.compiled:
-        return unobserved("one compiled", provisional=pair.partial)
+        yield unobserved("one compiled", provisional=pair.partial, aspect="shapes")
+        return
     if pair.tolerance("modules") and _count_within_tolerance(pair):
         fact = pair.allowed("modules", ("call counts", ours, theirs))
-        return pair.over_shared(match(*fact, coverage=("counts only",)))
-    series = (one.training, other.training)
-    if where := divergence(*series):
+        yield pair.over_shared(match(*fact, coverage=("counts only",)))
+        return
+    series, coverage = (one.training, other.training), ("boundary",) * one.compiled
+    if pair.divided and not divergence(one.weighed, other.weighed):
+        coverage = ("by examples",)
+    elif where := divergence(*series):
+        aspect = "calls" if divergence(one.counts, other.counts) else "shapes"
         provisional = pair.partial and pair.tolerance("modules") > 0
-        return mismatch(*parted("calls", *series, where), provisional=provisional)
+        fact = parted("calls", *series, where)
+        yield pair.from_episodes(mismatch(*fact, aspect=aspect, provisional=provisional))
     if pair.whole and one.evaluation != other.evaluation:
-        return mismatch("in evaluation", ("calls", (one.evaluation_kinds, other.evaluation_kinds)))
-    coverage = ("boundary",) * one.compiled
-    return pair.over_shared(match("modules", min(ours, theirs), coverage=coverage), series)
+        if pair.rules["modules"] > 1 and one.evaluation_weighed == other.evaluation_weighed:
+            coverage = coverage or ("by examples",) * (
+                one.evaluation_count != other.evaluation_count
+            )
+        else:
+            aspect = "shapes" if one.evaluation_count == other.evaluation_count else "calls"
+            fact = ("calls", (one.evaluation_kinds, other.evaluation_kinds))
+            yield pair.from_scoring(mismatch("in evaluation", fact, aspect=aspect))
+    yield pair.over_shared(match("modules", min(ours, theirs), coverage=coverage), series)
+
+
+def _modes(pair: Pair) -> Iterator[Finding]:
+    one, other = pair.one.calls, pair.other.calls
+    if where := divergence(one.modes, other.modes):
+        yield mismatch(*parted("settings", one.modes, other.modes, where), aspect="modes")
+    for role, mode in sorted(one.other_modes.items()):
+        if (theirs := other.other_modes.get(role, mode)) != mode:
+            yield mismatch("modes", role, mode, theirs, aspect="modes", provisional=pair.partial)
 
 
 def _count_within_tolerance(pair: Pair) -> bool:
@@ -41,7 +65,7 @@ def _count_within_tolerance(pair: Pair) -> bool:
     return differ and all(pair.within("modules", *both) for both in counts)
 
 
-def _work(check: str, pair: Pair) -> Finding:
+def _work(check: str, pair: Pair) -> Iterator[Finding]:
     inside = check == "backward"
     one, other = pair.one.work, pair.other.work
     series = (one.backward, other.backward) if inside else (one.forward, other.forward)
@@ -58,22 +82,26 @@ def _work(check: str, pair: Pair) -> Finding:
     if where := divergence(*series):
         fact = ("flop each", means)
         if not tolerant or not pair.within(check, *totals):
-            if where.first > 1 or means[0] == means[1]:
-                fact = parted("work", *series, where)
-            return mismatch(*fact, coverage=coverage, provisional=pair.partial and tolerant)
+            late = where.first > 1 or means[0] == means[1]
+            how = parted("work", *series, where) if late else fact
+            terms = {"provisional": pair.partial and tolerant, "gap": pair.gap(totals)}
+            yield pair.from_episodes(mismatch(*how, coverage=coverage, **terms))
         fact = pair.allowed(check, fact)
     passes = (one.passes, other.passes)
     # Arms may divide equal work among passes differently, but not begin to in mid-run.
     if inside and not tolerant and (where := divergence(*passes)) and where.first > 1:
-        return mismatch(*parted("passes", *passes, where), coverage=coverage)
+        yield mismatch(*parted("passes", *passes, where), coverage=coverage)
     if pair.whole and not pair.unequal_length:
         if not pair.within(check, *after):
-            return mismatch("in evaluation", ("flop", after), coverage=coverage)
+            gap = pair.gap((after[0], after[1]))
+            finding = mismatch("in evaluation", ("flop", after), coverage=coverage, gap=gap)
+            yield pair.from_scoring(finding)
         if not pair.trains:
             fact = ("flop", after) if after[0] == after[1] else pair.allowed(check, ("flop", after))
     if not any(after) and not any(span[2 + inside] for span in (*one.spans, *other.spans)):
-        return absent(f"no {check}", coverage=coverage)
-    return pair.over_shared(match(*fact, coverage=coverage))
+        yield absent(f"no {check}", coverage=coverage)
+    else:
+        yield pair.over_shared(match(*fact, coverage=coverage))
 
 
 @lru_cache(maxsize=256)  # matched trials have equal spans, and each is in many pairs
@@ -99,15 +127,16 @@ flops = partial(_work, "flops")
 backward = partial(_work, "backward")
 
 
-def precision(pair: Pair) -> Finding:
+def precision(pair: Pair) -> Iterator[Finding]:
     one, other = pair.one, pair.other
     series = (one.precision, other.precision)
     if where := divergence(*series):
-        return mismatch(*parted("settings", *series, where))
+        yield mismatch(*parted("settings", *series, where))
     after = (one.evaluation_precision, other.evaluation_precision)
     if all(after) and after[0] != after[1]:
-        return mismatch("in evaluation", ("settings", after), provisional=pair.partial)
-    if not (note := series[0].note_at(1) or after[0] or series[1].note_at(1) or after[1]):
-        return absent("no model")
-    formats = note.get("dtype", "no weights"), note.get("device", "any device")
-    return match("precision", *formats, note["autocast"], int(note["threads"]))
+        yield mismatch("in evaluation", ("settings", after), provisional=pair.partial)
+    if note := series[0].note_at(1) or after[0] or series[1].note_at(1) or after[1]:
+        formats = note.get("dtype", "no weights"), note.get("device", "any device")
+        yield match("precision", *formats, note["autocast"], int(note["threads"]))
+    else:
+        yield absent("no model")

@@ -4,15 +4,19 @@ from __future__ import annotations
 
 import itertools
 import json
+import math
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
+from ablagate.evidence.observation import Process
 from ablagate.evidence.records import Evidence, TrialEvidence
 from ablagate.judging.parity.findings import Finding, absent, match, mismatch
 from ablagate.study.plan import Study, TrialKey
 
 _UNSET = object()
+_ROUNDING = 1e-4
+"""Of the distance that the weights moved in their first updates."""
 
 
 def among_arms(study: Study, evidence: Evidence, arms: Sequence[str]) -> Finding:
@@ -32,6 +36,8 @@ def among_arms(study: Study, evidence: Evidence, arms: Sequence[str]) -> Finding
                     return mismatch("unread", name, holders)
     for problem in _identical(evidence, trials):
         return problem
+    for problem in _untried(evidence, trials) if study.rules["config"] > 1 else ():
+        return problem
     if differing:
         return match("read", sorted(differing), len(differing))
     if sum(_ending(evidence[key]) is not None for keys in trials.values() for key in keys) > 1:
@@ -50,6 +56,21 @@ def against_parent(study: Study, evidence: Evidence, name: str, keys: list[Trial
     if unread := [setting for setting in changed if setting not in _read(evidence, keys)]:
         return mismatch("unread", unread[0], [name])
     return match("read", changed, len(changed)) if changed else absent("no keys")
+
+
+def fixed_seeds(study: Study, evidence: Evidence) -> Iterator[tuple[str, Finding]]:
+    """In a preflight: arms that set the same seeds at two of the study's, and then ran alike."""
+    for one, other in itertools.combinations(evidence, 2):
+        pairs = _side_by_side(evidence, one, other) if one[:2] == other[:2] else []
+        if pairs and all(
+            ours.seeds == theirs.seeds != ()
+            and (ours.weights.learned == theirs.weights.learned != "" or _rounding(ours, theirs))
+            for ours, theirs in pairs
+        ):
+            yield (
+                one.arm,
+                mismatch("fixed seed", one.arm, pairs[0][0].seeds[0], one.seed, other.seed),
+            )
 
 
 def _read(evidence: Evidence, keys: list[TrialKey]) -> frozenset[str]:
@@ -98,3 +119,73 @@ def _identical(evidence: Evidence, trials: dict[str, list[TrialKey]]) -> Iterato
     for one, other in itertools.combinations(trials, 2):
         if endings[one] == endings[other] and all(None not in e for e in endings[one].values()):
             yield mismatch("same arms", one, other)
+
+
+def _untried(evidence: Evidence, trials: dict[str, list[TrialKey]]) -> Iterator[Finding]:
+    """Differences that came to nothing, though the trials are not identical bit for bit."""
+
+    def always(test: Callable[[Process, Process], bool], keys: Iterator[Any]) -> bool:
+        return all(
+            (pairs := _side_by_side(evidence, *both)) and all(itertools.starmap(test, pairs))
+            for both in keys
+        )
+
+    for arm, keys in trials.items():
+        for one, other in itertools.pairwise(keys):
+            if one.point == other.point and always(_rounding, iter([(one, other)])):
+                yield mismatch("seeds by rounding", arm, one.seed, other.seed)
+    for ours, theirs in itertools.combinations(trials.values(), 2):
+        if [key[1:] for key in ours] == [key[1:] for key in theirs]:
+            names = ours[0].arm, theirs[0].arm
+            if always(_without_effect, zip(ours, theirs, strict=True)):
+                yield mismatch("no gradient", *names)
+            if always(_rounding, zip(ours, theirs, strict=True)):
+                yield mismatch("by rounding", *names, aspect="rounding")
+
+
+def _side_by_side(evidence: Evidence, *keys: TrialKey) -> list[tuple[Process, Process]]:
+    """The processes of two trials that trained."""
+    ours, theirs = (
+        [one for one in observation.processes if one.updates] if observation else []
+        for observation in (evidence[key].observation for key in keys)
+    )
+    return list(zip(ours, theirs, strict=True)) if len(ours) == len(theirs) else []
+
+
+def _scored_alike(one: Process, other: Process) -> bool:
+    ours, theirs = one.scoring, other.scoring
+    return (ours.inputs, ours.functions) == (theirs.inputs, theirs.functions)
+
+
+def _without_effect(one: Process, other: Process) -> bool:
+    """Whether training computed other things, and still ended in the same model."""
+    other_work = (one.steps.operators, one.work.forward) != (
+        other.steps.operators,
+        other.work.forward,
+    )
+    same_weights = one.weights.learned == other.weights.learned != ""
+    same_outputs = one.scoring.outputs == other.scoring.outputs
+    trained = bool(one.weights.learned and other.weights.learned)
+    same = same_outputs and (same_weights or (trained and one.scoring.outputs not in ("", "0.0")))
+    return other_work and same and _scored_alike(one, other)
+
+
+def _rounding(one: Process, other: Process) -> bool:
+    """Whether both ran the same, and parted only as nondeterministic kernels make runs part."""
+    ran = [
+        (
+            each.weights.initial,
+            each.data,
+            each.optimizer,
+            each.calls,
+            each.work,
+            each.precision,
+            each.steps.operators,
+            each.steps.edits.keys(),
+        )
+        for each in (one, other)
+    ]
+    ours, theirs = one.steps.moved, other.steps.moved
+    if not ours or not theirs or ran[0] != ran[1] or not _scored_alike(one, other):
+        return False
+    return 0 < math.dist(ours, theirs) <= _ROUNDING * math.hypot(*ours)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from fractions import Fraction
 from typing import Any, Literal
 
 from ablagate.evidence.series import Divergence, Note, Series
@@ -20,6 +21,12 @@ class Finding:
     """A preflight saw it, but the rest of the run could undo it."""
     aspect: str = ""
     """The part of its check that a waiver may name by itself."""
+    causes: tuple[str, ...] = ()
+    """Waivers of other differences, from which this one follows."""
+    advised: str = ""
+    """The one of them to print, if any."""
+    gap: Fraction | None = None
+    """The least tolerance that would admit it."""
 
     @property
     def fails(self) -> bool:

@@ -4,40 +4,44 @@ from __future__ import annotations
 
 import itertools
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 
 from ablagate.evidence.observation import Observation
 from ablagate.evidence.records import Evidence, TrialEvidence
-from ablagate.judging.parity import compute, training, weights
+from ablagate.judging.parity import compute, data, evaluation, init, training, weights
 from ablagate.judging.parity.findings import Finding, mismatch, unobserved
+from ablagate.judging.parity.health import health
 from ablagate.judging.parity.pair import Pair
+from ablagate.judging.parity.waivers import waiver_name
 from ablagate.study.expression import arm_at
 from ablagate.study.parity import ParityGroup
-from ablagate.study.plan import TrialKey
+from ablagate.study.plan import Study, TrialKey
 
-COMPARISONS: dict[str, Callable[[Pair], Finding]] = {
+COMPARISONS: dict[str, Callable[[Pair], Iterable[Finding]]] = {
     "parameters": weights.parameters,
     "trained": weights.trained,
-    "init": weights.init,
-    "data": training.data,
+    "init": init.init,
+    "data": data.data,
     "updates": training.updates,
     "optimizer": training.optimizer,
+    "gradients": training.gradients,
     "modules": compute.modules,
     "flops": compute.flops,
     "backward": compute.backward,
     "precision": compute.precision,
+    "evaluation": evaluation.evaluation,
 }
 """A check is its function, its row here, and its version in `study.checks`."""
 _PER_PROCESS = ("data", "updates", "modules", "flops", "backward")
 """The checks on which arms with different numbers of processes cannot match."""
+_FIRST_RELEASE = (*_PER_PROCESS, "parameters", "trained", "init", "optimizer", "precision")
+"""Version 1 of these ends at its first finding, has no aspects, and trusts an idle trial."""
 _EVERY_PAIR_UP_TO = 16
 _NOT_LIBRARIES = ("platform", "ablagate")
 
 
-def measure(
-    group: ParityGroup, rules: Mapping[str, int], evidence: Evidence
-) -> dict[str, list[Finding]]:
+def measure(study: Study, group: ParityGroup, evidence: Evidence) -> dict[str, list[Finding]]:
     """For each check, its gravest finding first, then one of each other kind of failure."""
     by_seed = defaultdict(list)
     for key in evidence:
@@ -47,18 +51,47 @@ def measure(
     for index, seed in enumerate(sorted(by_seed)):
         keys = sorted(by_seed[seed], key=lambda key: (group.arms.index(key.arm), str(key)))
         for one, other in _pairs(keys, evidence):
-            for check, finding in _compare(group, rules, evidence, one, other):
-                if (kind := (finding.gravity, finding.aspect)) not in found[check]:
-                    fact = finding.fact
-                    if finding.status == "mismatch" and index:
-                        fact = ("seed", seed, fact)
-                    if finding.status == "mismatch" and keys[2:]:
-                        fact = ("arms", arm_at(*one[:2]), arm_at(*other[:2]), fact)
-                    found[check][kind] = replace(finding, fact=fact)
-    return {
-        check: sorted(findings.values(), key=lambda finding: finding.gravity, reverse=True)
-        for check, findings in found.items()
-    }
+            for check, finding in _compare(study, group, evidence, one, other):
+                kind = (
+                    finding.gravity,
+                    finding.aspect,
+                    finding.causes,
+                    waiver_name(check, finding),
+                )
+                if earlier := found[check].get(kind):
+                    if earlier.gap is not None and (
+                        finding.gap is None or finding.gap > earlier.gap
+                    ):
+                        found[check][kind] = replace(earlier, gap=finding.gap)
+                    continue
+                fact = finding.fact
+                if finding.status == "mismatch" and index:
+                    fact = ("seed", seed, fact)
+                if finding.status == "mismatch" and keys[2:]:
+                    fact = ("arms", arm_at(*one[:2]), arm_at(*other[:2]), fact)
+                found[check][kind] = replace(finding, fact=fact)
+    return {check: _gravest_first(findings.values()) for check, findings in found.items()}
+
+
+def each_by_itself(keys: Iterable[TrialKey], evidence: Evidence) -> list[Finding]:
+    """`health`, which needs no second arm."""
+    found: dict[object, Finding] = {}
+    for key in sorted(keys, key=lambda key: (key.seed, str(key))):
+        observation = evidence[key].observation or Observation()
+        if unseen := _unseen("health", False, (key,), (observation,)):
+            found.setdefault(unseen.gravity, unseen)
+            continue
+        for process in observation.processes:
+            for finding in health(
+                process, stopped=observation.stopped, alone=not observation.processes[-1].rank
+            ):
+                fact = ("arm", str(key), finding.fact) if finding.fails else finding.fact
+                found.setdefault((finding.gravity, finding.aspect), replace(finding, fact=fact))
+    return _gravest_first(found.values())
+
+
+def _gravest_first(findings: Iterable[Finding]) -> list[Finding]:
+    return sorted(findings, key=lambda finding: finding.gravity, reverse=True)
 
 
 def _pairs(keys: list[TrialKey], evidence: Evidence) -> Iterator[tuple[TrialKey, TrialKey]]:
@@ -92,35 +125,41 @@ def _amounts(observation: Observation) -> list[int]:
 
 
 def _compare(
-    group: ParityGroup, rules: Mapping[str, int], evidence: Evidence, *keys: TrialKey
+    study: Study, group: ParityGroup, evidence: Evidence, *keys: TrialKey
 ) -> Iterator[tuple[str, Finding]]:
     one, other = (evidence[key].observation or Observation() for key in keys)
+    rules, names = study.rules, (arm_at(*keys[0][:2]), arm_at(*keys[1][:2]))
+    intervenes = any(study.arms[key.arm].parent for key in keys)
     pairs = [
-        Pair(ours, theirs, group, rules, (one.stopped, other.stopped))
+        Pair(ours, theirs, group, rules, names, intervenes, (one.stopped, other.stopped))
         for ours, theirs in zip(one.processes, other.processes, strict=False)
     ]
     counts = (len(one.processes), len(other.processes))
     for check, compare in COMPARISONS.items():
         if check not in rules:
             continue
-        if unseen := _unseen(check, rules[check], keys, (one, other)):
+        first = rules[check] == 1 and check in _FIRST_RELEASE
+        if unseen := _unseen(check, first, keys, (one, other)):
             yield check, unseen
             continue
         if counts[0] != counts[1] and check in _PER_PROCESS:
             yield check, mismatch("processes", *counts, provisional=one.stopped or other.stopped)
-        if check in ("updates", "flops") and rules[check] > 1 and _apart_unseen(evidence, keys):
-            yield check, unobserved("outside torch", *(arm_at(*key[:2]) for key in keys))
+        if check in ("updates", "flops") and not first and _apart_unseen(evidence, keys):
+            yield check, unobserved("outside torch", *names)
         for pair in pairs:
-            finding = compare(pair)
-            if len(pairs) > 1 and finding.fails:
-                finding = replace(finding, fact=("rank", pair.one.rank, finding.fact))
-            yield check, finding
+            for finding in compare(pair):
+                if len(pairs) > 1 and finding.fails:
+                    finding = replace(finding, fact=("rank", pair.one.rank, finding.fact))
+                if first:
+                    yield check, replace(finding, aspect="", causes=(), advised="")
+                    break
+                yield check, finding
     if versions := _other_versions(*(evidence[key] for key in keys)):
         yield "precision", mismatch("versions", *versions)
 
 
 def _unseen(
-    check: str, version: int, keys: tuple[TrialKey, ...], observations: tuple[Observation, ...]
+    check: str, first: bool, keys: tuple[TrialKey, ...], observations: tuple[Observation, ...]
 ) -> Finding | None:
     for key, observation in zip(keys, observations, strict=True):
         if not observation.processes:
@@ -131,17 +170,19 @@ def _unseen(
                 provisional = observation.stopped and not process.updates
                 provisional = provisional and not process.data.batches.length
                 return unobserved("arm", key.arm, why, provisional=provisional)
-            if version > 1 and not process.active:
+            if not first and not process.active:
                 return unobserved("no torch", key.arm)
     return None
 
 
 def _apart_unseen(evidence: Evidence, keys: tuple[TrialKey, ...]) -> bool:
-    """Whether two trials did just the same in torch, and still have other results."""
+    """Whether two trials did just the same with their models, and still have other results."""
     one, other = (evidence[key] for key in keys)
     if not (one.origin and other.origin) or one.origin.results == other.origin.results:
         return False
-    return one.observation == other.observation
+    processes = one.observation.processes if one.observation else ()
+    # Of tensors that pass through no model, only the sizes are known.
+    return one.observation == other.observation and any(each.model_calls for each in processes)
 
 
 def _other_versions(one: TrialEvidence, other: TrialEvidence) -> tuple[str, str, str] | None:

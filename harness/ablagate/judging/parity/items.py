@@ -13,6 +13,7 @@ from ablagate.judging.data.layouts import Layout
 from ablagate.judging.data.readings import Scope, blocks_in
 from ablagate.judging.data.selection import Selector
 from ablagate.judging.findings import Fact, ParityResult
+from ablagate.judging.parity.findings import mismatch
 from ablagate.judging.parity.waivers import waiver_line
 from ablagate.study.contrast import opposed
 from ablagate.study.expression import Term
@@ -126,5 +127,5 @@ def _unequal(study: Study, arms: tuple[str, ...], fact: Fact) -> ParityResult:
     groups = [group for group, count in zip(study.parity, held, strict=True) if count == max(held)]
     if reason := next(filter(None, (group.waiver("items") for group in groups)), None):
         return ParityResult("items", arms, "waived", reason=reason, facts=(fact,))
-    line = waiver_line(study, groups[0], {"items": True})
+    line = waiver_line(study, groups[0], [("items", mismatch(*fact))])
     return ParityResult("items", arms, "mismatch", waiver=line, facts=(fact,))

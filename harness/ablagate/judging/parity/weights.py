@@ -1,4 +1,6 @@
-"""The checks on a model's weights: `parameters`, `trained` and `init`."""
+"""The checks on a model's weights: `parameters` and `trained`."""
+
+from collections.abc import Iterator
 
 from ablagate.evidence.observation import Process
 from ablagate.judging.findings import Fact
@@ -6,41 +8,44 @@ from ablagate.judging.parity.findings import Finding, absent, match, mismatch
 from ablagate.judging.parity.pair import Pair
 
 
-def parameters(pair: Pair) -> Finding:
+def parameters(pair: Pair) -> Iterator[Finding]:
     one, other = pair.one.weights, pair.other.weights
-    if not one.total and not other.total:
-        return absent("no parameters")
     totals = ("totals", one.total, other.total)
     trainable = ("trainable", one.trainable, other.trainable)
-    provisional = pair.partial and pair.trains and not pair.shared
-    if not pair.within("parameters", one.total, other.total):
-        return mismatch(*totals, provisional=provisional)
-    if not pair.within("parameters", one.trainable, other.trainable):
-        return mismatch(*trainable, provisional=pair.partial and not pair.shared)
-    if (one.total, one.trainable) != (other.total, other.trainable):
-        return match(*pair.allowed("parameters", ("both", totals, trainable)))
-    return match("parameters", one.total, one.trainable)
+    early, gap = pair.partial and not pair.shared, pair.gap(totals[1:], trainable[1:])
+    if not one.total and not other.total:
+        yield absent("no parameters")
+    elif not pair.within("parameters", one.total, other.total):
+        yield mismatch(*totals, provisional=early and pair.trains, gap=gap)
+    elif not pair.within("parameters", one.trainable, other.trainable):
+        yield mismatch(*trainable, provisional=early, gap=gap)
+    elif (one.total, one.trainable) != (other.total, other.trainable):
+        yield match(*pair.allowed("parameters", ("both", totals, trainable)))
+    else:
+        yield match("parameters", one.total, one.trainable)
 
 
-def trained(pair: Pair) -> Finding:
-    if not pair.trains:
-        return absent("no updates")
+def trained(pair: Pair) -> Iterator[Finding]:
     one, other = pair.one.weights, pair.other.weights
     until = None if pair.whole or not (pair.partial or pair.length_excused) else pair.shared
     ours, theirs = _trained(pair.one, until), _trained(pair.other, until)
     counts = ("trained counts", ours, theirs)
-    if not pair.within("trained", ours, theirs):
+    same_model = one.initial.keys() == other.initial.keys() and one.trainable == other.trainable
+    if not pair.trains:
+        yield pair.without_updates(absent("no updates"))
+    elif not pair.within("trained", ours, theirs):
         dead = [name for name in one.untrained if name not in other.untrained]
         dead += [name for name in other.untrained if name not in one.untrained]
         fact = ("untrained", counts, dead[:3]) if dead else counts
         early = _trained(pair.one, pair.shared) == _trained(pair.other, pair.shared)
-        return mismatch(*fact, by_length=early and pair.shared > 0, provisional=pair.partial)
-    same_model = one.initial.keys() == other.initial.keys() and one.trainable == other.trainable
-    if same_model and one.fixed != other.fixed:
-        return mismatch("others frozen", ours, provisional=pair.partial)
-    if late := _frozen_late(pair):
-        return mismatch(*late)
-    return match(*pair.allowed("trained", counts)) if ours != theirs else match("trained", ours)
+        by_length, gap = early and pair.shared > 0, None if dead else pair.gap((ours, theirs))
+        yield mismatch(*fact, by_length=by_length, provisional=pair.partial, gap=gap)
+    elif same_model and one.fixed != other.fixed:
+        yield mismatch("others frozen", ours, provisional=pair.partial)
+    elif late := _frozen_late(pair):
+        yield mismatch(*late)
+    else:
+        yield match(*pair.allowed("trained", counts)) if ours != theirs else match("trained", ours)
 
 
 def _frozen_late(pair: Pair) -> Fact | None:
@@ -58,20 +63,3 @@ def _frozen_late(pair: Pair) -> Fact | None:
 def _trained(process: Process, until: int | None) -> int:
     counts = process.weights.trained.items()
     return max((count for update, count in counts if until is None or update <= until), default=0)
-
-
-def init(pair: Pair) -> Finding:
-    one, other = pair.one.weights.initial, pair.other.weights.initial
-    # An added layer without weights renumbers a Sequential: the same tensors, under other names.
-    if one.keys() != other.keys() and sorted(one.values()) == sorted(other.values()):
-        return match("renamed", len(one))
-    shared, provisional = [name for name in one if name in other], pair.partial and not pair.shared
-    if not shared and one and sorted(map(_shape, one)) == sorted(map(_shape, other)):
-        return mismatch("renamed differ", len(one), provisional=provisional)
-    if names := sorted(name.partition("[")[0] for name in shared if one[name] != other[name]):
-        return mismatch("init differs", len(names), len(shared), names, provisional=provisional)
-    return match("init", len(shared)) if shared else absent("no shared tensors")
-
-
-def _shape(name: str) -> str:
-    return name.rpartition("[")[2].partition("]")[0]

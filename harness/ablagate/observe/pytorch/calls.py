@@ -1,7 +1,8 @@
 """Calls to modules that own parameters, and the precision that they ran in.
 
-A call counts by its input shapes and its mode. Its module's name and class and the order of calls
-do not count: a dropout layer renumbers a `Sequential`, and a moved norm is a mechanism.
+A call counts by its input shapes and, apart from those, its mode. Its module's name and class and
+the order of calls do not count: a dropout layer renumbers a `Sequential`, and a moved norm is a
+mechanism.
 """
 
 from __future__ import annotations
@@ -9,7 +10,7 @@ from __future__ import annotations
 import itertools
 from collections import Counter
 from collections.abc import Iterable
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
 import torch
@@ -21,8 +22,9 @@ from ablagate.observe.pytorch.tensors import tensors_in, uncompiled
 
 Formats = frozenset[tuple[str, torch.dtype]]
 """The devices and dtypes of some weights."""
-Call = tuple[type, Any, bool, str | bool] | Formats
-"""A call's class, input shapes, train mode and autocast; or the formats of the calls to come."""
+Call = tuple[type, Any, bool, str | bool, tuple[int, bool]] | Formats
+"""A call's class, input shapes, train mode and autocast, with the size of the top-level call's
+input and whether that model is being trained; or the formats of the calls to come."""
 
 _Switches = tuple[int, str, str]
 """Threads, and how float32 matrices are multiplied on a GPU and on the CPU."""
@@ -54,7 +56,9 @@ class _Tally:
     """A multiset of calls, in bounded space."""
 
     def __init__(self) -> None:
-        self.digest = self.count = 0
+        self.digest = self.count = self.weighed = 0
+        self.modes: set[tuple[bool, bool]] = set()
+        """Whether a model is being trained, and a mode that it or a part of it was in."""
         self.kinds: Counter[str] = Counter()
         self.autocasts: set[str] = set()
         self.formats: Formats = frozenset()
@@ -64,7 +68,11 @@ class _Tally:
             if isinstance(call, frozenset):
                 self.formats |= call
                 continue
-            digest, kind = _describe(call[0], call[1], call[2])
+            self.modes.add((call[4][1], call[2]))
+            if call[1] is None:  # Dropout, of which only the mode counts.
+                continue
+            digest, kind = _describe(call[0], call[1])
+            self.weighed += count * call[4][0]
             self.digest = (self.digest + digest * count) & _MASK
             self.count += count
             if kind in self.kinds or len(self.kinds) < _MOST_KINDS:
@@ -75,11 +83,17 @@ class _Tally:
     def merge(self, other: _Tally) -> None:
         self.digest = (self.digest + other.digest) & _MASK
         self.count += other.count
+        self.weighed += other.weighed
+        self.modes |= other.modes
         for kind, count in other.kinds.items():
             if kind in self.kinds or len(self.kinds) < _MOST_KINDS:
                 self.kinds[kind] += count
         self.autocasts |= other.autocasts
         self.formats |= other.formats
+
+    def mode(self, *, trained: bool) -> str:
+        modes = {"train" if mode else "eval" for own, mode in self.modes if own == trained}
+        return " and ".join(sorted(modes))
 
     def note(self, _: int = 0) -> dict[str, str]:
         kinds = {kind: f"{count:,}" for kind, count in self.kinds.items()}
@@ -102,6 +116,8 @@ class CallLog:
         self._count = 0
         self._training = Recorder()
         self._precision = Recorder()
+        self._counts, self._weighed, self._modes = Recorder(), Recorder(), Recorder()
+        self._others = _Tally()
 
     def trim(self) -> None:
         """Keep memory small, however many calls come before the next update."""
@@ -123,12 +139,19 @@ class CallLog:
 
     def record(self) -> None:
         for (tally, switches), same in itertools.groupby(self._due):
-            precision = _precision(tally, switches)
-            digest = digest_text(repr(precision))
-            for _ in same:
-                self._count += tally.count
-                self._training.add(tally.digest, tally.note)
-                self._precision.add(digest, lambda _: precision)  # noqa: B023
+            times = len(list(same))
+            self._count += tally.count * times
+            self._others.modes |= tally.modes
+            precision, mode = _precision(tally, switches), {"mode": tally.mode(trained=True)}
+            for series, value, describe in (
+                (self._training, tally.digest, tally.note),
+                (self._counts, tally.count, None),
+                (self._weighed, tally.weighed, None),
+                (self._modes, digest_text(mode["mode"]), partial(_noted, mode)),
+                (self._precision, digest_text(repr(precision)), partial(_noted, precision)),
+            ):
+                series.add(value, describe)
+                series.repeat(times - 1, describe)
         self._due.clear()
 
     def finish(self) -> tuple[Calls, Series, Note]:
@@ -137,6 +160,10 @@ class CallLog:
         evaluation = self._evaluation
         evaluation.add(self.in_validation)
         evaluation.merge(self._take())
+        modes = {
+            "evaluation": evaluation.mode(trained=True) or evaluation.mode(trained=False),
+            "other models": self._others.mode(trained=False),
+        }
         calls = Calls(
             training=self._training.series(),
             count=self._count,
@@ -144,6 +171,11 @@ class CallLog:
             evaluation_count=evaluation.count,
             evaluation_kinds=evaluation.note(),
             compiled=self.compiled,
+            counts=self._counts.series(),
+            weighed=self._weighed.series(),
+            evaluation_weighed=evaluation.weighed,
+            modes=self._modes.series(),
+            other_modes={name: mode for name, mode in modes.items() if mode},
         )
         precision = _precision(evaluation, _switches()) if evaluation.formats else {}
         return calls, self._precision.series(), precision
@@ -152,6 +184,10 @@ class CallLog:
         tally, self._overflow = self._overflow or _Tally(), None
         tally.add(self.in_update)
         return tally
+
+
+def _noted(note: Note, _: int) -> Note:
+    return note
 
 
 def _switches() -> _Switches:
@@ -177,7 +213,7 @@ def _shape_text(shape: torch.Size) -> str:
 
 
 @lru_cache(maxsize=4096)
-def _describe(kind: type, shape: Any, training: bool) -> tuple[int, str]:
+def _describe(kind: type, shape: Any) -> tuple[int, str]:
     inputs = _shape_text(shape) if isinstance(shape, torch.Size) else "".join(shape)
-    call = f"on {inputs or 'no tensor'} in {'train' if training else 'eval'} mode"
+    call = f"on {inputs or 'no tensor'}"
     return digest_text(call), f"{kind.__name__} {call}"

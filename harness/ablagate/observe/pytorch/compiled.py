@@ -116,4 +116,6 @@ def _report(watch: Watch, uses: list[tuple[torch.Tensor, int]]) -> None:
     autocast = torch._C._is_any_autocast_enabled() and calls.autocast()
     for key, (owner, count) in owners.items():
         if key not in watch.entered_eagerly:
-            watch.sink += [(type(owner), watch.boundary or (), owner.training, autocast)] * count
+            watch.sink += [
+                (type(owner), watch.boundary or (), owner.training, autocast, watch.top)
+            ] * count

@@ -41,17 +41,24 @@ def _module_calls(watch: Watch, patches: Patches) -> None:
     is_dynamo, is_compiling = torch.compiler.is_dynamo_compiling, torch.compiler.is_compiling
     is_tracing = torch._C._is_tracing
     any_autocast = torch._C._is_any_autocast_enabled
+    streams = watch.streams
 
     @passthrough
     @functools.wraps(original)
     def call_and_watch(module: Any, /, *args: Any, **kwargs: Any) -> Any:
-        if is_dynamo() or module._compiled_call_impl or watch.sink is None:
+        if is_dynamo() or module._compiled_call_impl:
             return original(module, *args, **kwargs)
+        if watch.sink is None:  # Checkpointing repeats the call, which must draw as it did.
+            if streams.inside or is_compiling() or not _draws_apart(module):
+                return original(module, *args, **kwargs)
+            return streams.run(original, module, *args, **kwargs)
         top_level = False
         if not watch.inside or watch.boundary is not None:
             if is_compiling() or is_tracing():
                 return original(module, *args, **kwargs)
             top_level = not watch.inside and watch.enter(module, args, kwargs)
+            if isinstance(module, _DropoutNd) and not watch.inside:
+                return streams.run(original, module, *args, **kwargs)
         sink, whole = watch.sink, 0
         for parameter in module._parameters.values():
             if parameter is not None:
@@ -66,7 +73,7 @@ def _module_calls(watch: Watch, patches: Patches) -> None:
                 else:
                     shape = calls.shapes(args, kwargs)
                 autocast = any_autocast() and calls.autocast()
-                sink.append((type(module), shape, module.training, autocast))
+                sink.append((type(module), shape, module.training, autocast, watch.top))
                 break
         else:
             if not (module.training and watch.mode and type(module._parameters) is dict):
@@ -90,20 +97,25 @@ def _module_calls(watch: Watch, patches: Patches) -> None:
         kind, training = type(module), module.training
         # An arm may lack dropout, but not have it in the wrong mode.
         if isinstance(module, _DropoutNd) and watch.inside and training != watch.mode:
-            sink.append((kind, (), training, False))
+            sink.append((kind, None, training, False, watch.top))
         # TorchScript hides its inner calls, so each owner of weights counts as called once.
         elif isinstance(module, ScriptModule):
             watch.calls.compiled = True
             owners = (part for part in module.modules() if len(part._parameters))
-            sink += [(kind, calls.shapes(args, kwargs), part.training, False) for part in owners]
+            shapes = calls.shapes(args, kwargs)
+            sink += [(kind, shapes, part.training, False, watch.top) for part in owners]
         # Its activation decides whether it runs as one fused kernel or calls its parts.
         elif kind is nn.TransformerEncoderLayer and not training and not torch.is_grad_enabled():
             autocast = any_autocast() and calls.autocast()
-            sink.append((kind, calls.shapes(args[:1], {}), False, autocast))
+            sink.append((kind, calls.shapes(args[:1], {}), False, autocast, watch.top))
             return len(sink)
         return 0
 
     patches.replace(nn.Module, "__call__", call_and_watch)
+
+
+def _draws_apart(module: nn.Module) -> bool:
+    return isinstance(module, _DropoutNd) or next(module.parameters(), None) is not None
 
 
 def _after(
@@ -133,21 +145,34 @@ def _module_lives(watch: Watch, patches: Patches) -> None:
     def made(module: nn.Module, /, *_: object, **__: object) -> None:
         weights.modules[id(module)] = module
         weights.inheritors.discard(id(module))
+        (weights.latecomers.add if weights.updates else weights.latecomers.discard)(id(module))
+        watch.streams.split()
 
     def copied(module: nn.Module, /, *_: object, **__: object) -> None:
         weights.modules[id(module)] = module
         if weights.updates:
             weights.inheritors.add(id(module))
 
-    def loaded(module: nn.Module, /, *_: object, **__: object) -> None:
-        if weights.updates:
-            weights.inheritors.update(map(id, module.modules()))
+    load = nn.Module.load_state_dict
+
+    @uncompiled
+    @functools.wraps(load)
+    def load_and_watch(module: nn.Module, state_dict: Any, *args: Any, **kwargs: Any) -> Any:
+        result = load(module, state_dict, *args, **kwargs)
+        try:
+            weights.load(module, state_dict, result.missing_keys)
+        except Exception:
+            watch.fail()
+        return result
 
     _after(watch, patches, nn.Module, "__init__", made)
     _after(watch, patches, nn.Module, "__setstate__", copied)
-    _after(watch, patches, nn.Module, "load_state_dict", loaded)
+    patches.replace(nn.Module, "load_state_dict", load_and_watch)
     _after(watch, patches, nn.Module, "_apply", lambda *_, **__: watch.models.forget())
     patches.enter_context(modules.register_module_parameter_registration_hook(watch.models.forget))
+    patches.enter_context(
+        modules.register_module_parameter_registration_hook(watch.streams.registered)
+    )
     patches.enter_context(modules.register_module_module_registration_hook(watch.models.forget))
 
 
@@ -175,14 +200,19 @@ def _steps(watch: Watch, patches: Patches) -> None:
     scaled_step, react = torch.amp.GradScaler.step, ReduceLROnPlateau.step
 
     def made(*_: object, **__: object) -> None:
-        watch.has_optimizer = True
-        watch.inputs.optimizer_made()
+        watch.optimizer_made()
+
+    def given(optimizer: Any, *_: object, **__: object) -> None:
+        watch.weights.held.update(map(id, optimizer.param_groups[-1]["params"]))
+        watch.models.optimized += 1
 
     def clipped_norm(parameters: object, max_norm: object, *_: object, **__: object) -> None:
         watch.optimizers.clipped("norm", max_norm)
+        watch.between.excused = True
 
     def clipped_value(parameters: object, clip_value: object, *_: object, **__: object) -> None:
         watch.optimizers.clipped("value", clip_value)
+        watch.between.excused = True
 
     def plateau_made(schedule: ReduceLROnPlateau, /, *_: object, **__: object) -> None:
         watch.optimizers.plateau(schedule, _rates(schedule))
@@ -191,9 +221,12 @@ def _steps(watch: Watch, patches: Patches) -> None:
     @functools.wraps(scaled_step)
     def step_or_skip(scaler: Any, optimizer: Any, *args: Any, **kwargs: Any) -> Any:
         """A step that overflowed is still an update: its batch and its schedule have moved on."""
-        steps = watch.steps
+        steps, log = watch.steps, watch.between
+        log.excused |= scaler.is_enabled()
         result = scaled_step(scaler, optimizer, *args, **kwargs)
         if watch.steps == steps:
+            if log.infinite_at == watch.weights.updates + 1:
+                log.infinite_at = 0
             watch.begin_step(optimizer)
             watch.end_step(optimizer)
         return result
@@ -205,6 +238,7 @@ def _steps(watch: Watch, patches: Patches) -> None:
         watch.optimizers.plateau(schedule, rates)
 
     _after(watch, patches, torch.optim.Optimizer, "_patch_step_function", made)
+    _after(watch, patches, torch.optim.Optimizer, "add_param_group", given)
     _after(watch, patches, ReduceLROnPlateau, "__init__", plateau_made)
     for module in (nn.utils, nn.utils.clip_grad):
         _after(watch, patches, module, "clip_grad_norm_", clipped_norm)

@@ -3,13 +3,16 @@
 It listens only between a model's return and the next model call or backward pass, so it never
 runs inside a model, and it calls every function exactly as it was asked. Listening is dear. Once
 it has shown that the labels are simply the target saved in the loss's graph, or that the model is
-given them itself, only the sampled updates listen.
+given them itself, only the sampled updates listen. After a call outside training it always does.
 """
 
 from __future__ import annotations
 
+import re
+from collections.abc import Callable
 from typing import Any
 
+import torch
 from torch import Tensor
 from torch._C import (
     _has_storage,
@@ -22,6 +25,8 @@ from torch.overrides import TorchFunctionMode
 
 from ablagate.observe.data import OTHER
 from ablagate.observe.pytorch.inputs import InputLog
+from ablagate.observe.pytorch.operators import setting
+from ablagate.observe.pytorch.scoring import ScoreLog
 from ablagate.observe.pytorch.tensors import passthrough, tensors_in
 
 _LOSSES = frozenset(
@@ -29,13 +34,28 @@ _LOSSES = frozenset(
     for name, function in vars(functional).items()
     if name.endswith("_loss") or "cross_entropy" in name or name == "kl_div"
 )
+_COMPARISONS = frozenset({"eq", "ne", "sub", "rsub", "gather"})
+_CHOICES = frozenset({"multinomial", "normal", "bernoulli", "argmax", "numpy"})
+_RESHAPES = re.compile(
+    r"view.*|reshape.*|expand.*|repeat|narrow|split|chunk|(un)?squeeze|flatten|[gs]etitem|get|cat"
+    r"|stack|contiguous|clone|detach|to|cpu|float|double|long|transpose|permute"
+)
 _NEAREST_NODES = 32
 _LONGEST_LOSS = 256
 """Functions. What goes on for longer is no loss, and is left alone."""
 
 
 class LabelWatch(TorchFunctionMode):
-    def __init__(self, inputs: InputLog) -> None:
+    def __init__(self, inputs: InputLog, scores: ScoreLog, fail: Callable[[], None]) -> None:
+        self.fail = fail
+        self.scoring = False
+        """Whether the latest call was outside training."""
+        self.differentiated = False
+        """Whether `autograd.grad` was heard."""
+        self.acting = 0
+        """How often an action may have been chosen from the output of one call."""
+        self._scores = scores
+        self._training = False
         self.pushed = False
         self.routine = False
         """Whether the labels can be had without listening."""
@@ -48,14 +68,15 @@ class LabelWatch(TorchFunctionMode):
         self._examples = 0
         self._remaining = 0
 
-    def listen(self) -> None:
-        self._gaps += 1
-        self._candidate = None
-        self._examples = self._inputs.examples
-        self._remaining = _LONGEST_LOSS
-        # A mode of the user's would pop ours in place of its own.
-        if not self.pushed and not _len_torch_function_stack():
-            _push_on_torch_function_stack(self)
+    def listen(self, *, gradient: bool) -> None:
+        self._training = gradient
+        if gradient:
+            self._gaps += 1
+            self._candidate = None
+            self._examples = self._inputs.examples
+        self._remaining = _LONGEST_LOSS * (1 + 3 * self.scoring)
+        if not self.pushed:
+            _push_under_others(self)
             self.pushed = True
 
     def close(self) -> None:
@@ -101,14 +122,24 @@ class LabelWatch(TorchFunctionMode):
         self, func: Any, types: Any, args: tuple[Any, ...] = (), kwargs: Any = None
     ) -> Any:
         result = func(*args, **kwargs) if kwargs else func(*args)
-        if not self._remaining:
-            return result
+        if self._remaining:
+            try:
+                self._hear(func, args, result)
+            except Exception:
+                self._remaining = 0
+                self.fail()
+        return result
+
+    def _hear(self, func: Any, args: tuple[Any, ...], result: Any) -> None:
         if not isinstance(result, Tensor):
             if isinstance(result, tuple) and result and isinstance(result[0], Tensor):
+                self.differentiated |= func is torch.autograd.grad
                 self._follow(func, args, result)
-            return result
+            elif func is Tensor.__setitem__:
+                self._follow(func, args[2:], args[0])
+            return
         self._remaining -= 1
-        if not result.requires_grad:
+        if not result.requires_grad or not self._training:
             self._follow(func, args, result)
         elif func in _LOSSES:
             self._candidate, self._examples = None, 0
@@ -116,7 +147,8 @@ class LabelWatch(TorchFunctionMode):
                 self._heard += [one for one in tensors_in(args) if not one.requires_grad]
         elif self._examples and len(args) > 1:
             self._find_constant(args)
-        return result
+        if self.scoring and self._training and result.requires_grad:
+            self._follow(func, args, ())
 
     def _follow(self, func: Any, args: tuple[Any, ...], result: object) -> None:
         """A detached or thresholded output is still the model's, and no label."""
@@ -126,8 +158,17 @@ class LabelWatch(TorchFunctionMode):
             return
         if name == "to" or name.endswith("_as"):
             args = args[:1]
-        if any(one.requires_grad or inputs.is_produced(one) for one in tensors_in(args)):
-            inputs.produced(result)
+        tensors = tensors_in(args)
+        constants = [one for one in tensors if not (one.requires_grad or inputs.is_produced(one))]
+        if len(constants) == len(tensors):
+            return
+        self.acting += name in _CHOICES
+        if self.scoring and not _RESHAPES.fullmatch(name := name.strip("_")):
+            numbers = (setting(one) for one in args if type(one) in (int, float))
+            self._scores.applied(" ".join((name, *numbers)))
+            for constant in constants if func in _LOSSES or name in _COMPARISONS else ():
+                self._scores.label(constant)
+        inputs.produced(result)
 
     def _find_constant(self, args: tuple[Any, ...]) -> None:
         for argument in args:
@@ -138,6 +179,18 @@ class LabelWatch(TorchFunctionMode):
             if tensor.numel() % self._examples == 0 and not self._inputs.is_produced(tensor):
                 self._candidate, self._examples = tensor, 0
                 return
+
+
+def _push_under_others(mode: TorchFunctionMode) -> None:
+    """Each mode of the user's pops the top one as it ends, so ours goes beneath them.
+
+    That of `set_default_device` insists on the very bottom, and makes its own way there.
+    """
+    others = [_pop_torch_function_stack() for _ in range(_len_torch_function_stack())][::-1]
+    default = getattr(torch._GLOBAL_DEVICE_CONTEXT, "device_context", None)
+    others.insert(bool(others) and others[0] is default, mode)
+    for each in others:
+        _push_on_torch_function_stack(each)
 
 
 def _saved_target(loss: object) -> Tensor | None:

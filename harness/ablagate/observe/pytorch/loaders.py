@@ -25,8 +25,9 @@ from torch.utils.data import (
 )
 from torch.utils.data.dataloader import _BaseDataLoaderIter
 
+from ablagate.observe.digests import digest_bytes
 from ablagate.observe.patches import Patches
-from ablagate.observe.pytorch.tensors import uncompiled
+from ablagate.observe.pytorch.tensors import head, uncompiled
 from ablagate.observe.pytorch.watch import Watch
 from ablagate.observe.seeding import generator
 
@@ -58,13 +59,20 @@ def install(watch: Watch, patches: Patches) -> None:
     @uncompiled
     @functools.wraps(begin)
     def iterate(loader: DataLoader[Any]) -> Any:
-        if loader.generator is not None:
-            return begin(loader)
-        kind = _kind(loader)
-        passes[kind] += 1
-        stream = _Stream(f"{kind}, pass {passes[kind]}", draws_once=_draws_once(loader))
-        iterator = stream.run(begin, loader)
+        if watch.labels.pushed:
+            watch.labels.close()
+        stream = None
+        if loader.generator is None:
+            kind = _kind(loader)
+            passes[kind] += 1
+            stream = _Stream(f"{kind}, pass {passes[kind]}", draws_once=_draws_once(loader))
+        nested, data.marking = data.marking, True  # which also tells a fork that it is a worker
+        try:
+            iterator: Any = stream.run(begin, loader) if stream else begin(loader)
+        finally:
+            data.marking = nested
         iterator._ablagate_stream = stream
+        iterator._ablagate_walk = object(), "" if data.source else _source(loader.dataset)
         return iterator
 
     @uncompiled
@@ -81,10 +89,12 @@ def install(watch: Watch, patches: Patches) -> None:
         except StopIteration:
             if data.settle():
                 watch.inputs.evaluation_ended()
+                watch.labels.listen(gradient=False)
             raise
         finally:
             data.marking = nested
         if not nested:
+            data.walk, data.loading = getattr(iterator, "_ablagate_walk", (None, ""))
             data.deliver(batch, marked=False)
         return batch
 
@@ -103,8 +113,18 @@ def _draws_once(loader: DataLoader[Any]) -> bool:
     )
 
 
+def _source(dataset: Any) -> str:
+    """What can be known of a data set without reading from it."""
+    if type(dataset) is TensorDataset:
+        return " ".join(f"{len(one)} {digest_bytes(head(one)):x}" for one in dataset.tensors)
+    return f"{type(dataset).__name__} of {_length(dataset)}"
+
+
+def _length(dataset: Any) -> object:
+    sized = hasattr(dataset, "__len__") and not isinstance(dataset, IterableDataset)
+    return len(dataset) if sized else "a stream"
+
+
 def _kind(loader: DataLoader[Any]) -> str:
     """Tells loaders apart without their order of creation, which an extra one would shift."""
-    dataset: Any = loader.dataset
-    sized = hasattr(dataset, "__len__") and not isinstance(dataset, IterableDataset)
-    return f"{type(loader.sampler).__name__} of {len(dataset) if sized else 'a stream'}"
+    return f"{type(loader.sampler).__name__} of {_length(loader.dataset)}"

@@ -9,13 +9,14 @@ from torch import nn
 
 from ablagate.observe.pytorch.calls import Formats, formats_of
 from ablagate.observe.pytorch.tensors import size
-from ablagate.observe.pytorch.weights import WeightLog, unwrap
+from ablagate.observe.pytorch.weights import Weight, WeightLog, unwrap
 
 
-@dataclass
+@dataclass(eq=False)
 class Model:
     module: weakref.ref[nn.Module]
     formats: Formats
+    weights: list[Weight]
     trained: bool = False
     checked_at: int = -1
     """The value of `Models.optimized` when `trained` was last found false."""
@@ -24,6 +25,8 @@ class Model:
 class Models:
     def __init__(self, weights: WeightLog) -> None:
         self.known: dict[int, Model] = {}
+        self.met: set[int] = set()
+        """The ids of the first few."""
         self.optimized = 0
         """How often an optimizer has been seen to take on parameters."""
         self._weights = weights
@@ -34,8 +37,10 @@ class Models:
             return None
         self._weights.adopt([module])
         key = id(module)
+        if len(self.met) < 4:
+            self.met.add(key)
         reference = weakref.ref(module, lambda _: self.known.pop(key, None))
-        model = self.known[key] = Model(reference, formats)
+        model = self.known[key] = Model(reference, formats, self._weights.of(module))
         return model
 
     def forget(self, *_: object, **__: object) -> None:

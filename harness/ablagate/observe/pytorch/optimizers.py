@@ -27,6 +27,7 @@ _PLATEAU = (
     *("cooldown", "eps", "min_lrs", "last_epoch"),
 )
 _MASK = 2**64 - 1
+_LONGEST_TEXT = 80
 _MOST_GROUPS = 8
 """In a note. The digest covers every group."""
 
@@ -56,6 +57,8 @@ class Settings:
     spelled: _Groups = field(default_factory=list)
     texts: dict[tuple[int, str], tuple[str, int]] = field(default_factory=dict)
     digest: int = 0
+    changed: set[str] = field(default_factory=set)
+    """The names of the settings that were put into other words since this was last cleared."""
 
     def read(self, optimizer: Optimizer, *, may_wait: bool) -> None:
         """Reading a rate that lies on an accelerator waits for it, so only a sample does."""
@@ -94,6 +97,7 @@ class Settings:
         part = digest_text(f"{index} {name} {text}")
         self.digest += part - self.texts.get((index, name), ("", 0))[1]
         self.texts[index, name] = text, part
+        self.changed.add(name)
 
     def note(self) -> Note:
         texts = {
@@ -114,6 +118,8 @@ class OptimizerLog:
         """How gradients were clipped since the latest step."""
         self.members = 0
         self._series = Recorder()
+        self._stepped: list[Settings] = []
+        self._each: dict[str, Recorder] = {}
 
     def meet(self, optimizer: Optimizer) -> Settings:
         if id(optimizer) not in self.known:
@@ -165,11 +171,42 @@ class OptimizerLog:
                 digest = (digest * 31 + settings.spell(update, groups, clip)) & _MASK
                 stepped.append(settings)
             self._series.add(digest, describe)
+            if stepped != self._stepped or stepped[0].changed or stepped[1:]:
+                self._record_each(stepped)
         self.due.clear()
 
-    def finish(self) -> Series:
+    def finish(self) -> tuple[Series, dict[str, str | Series]]:
+        """All the settings together, and each by itself."""
         self.record()
-        return self._series.series()
+        each: dict[str, str | Series] = {}
+        for name, recorder in self._each.items():
+            recorder.length = self._series.length
+            series = recorder.series()
+            constant = len(series.runs) == 1
+            each[name] = next(iter(series.notes.values())).get(name, "") if constant else series
+        return self._series.series(), each
+
+    def _record_each(self, stepped: list[Settings]) -> None:
+        names = {name for settings in stepped for name in settings.changed}
+        if stepped != self._stepped:
+            names |= {"class", *self._each}
+        for name in names:
+            values = [one.kind for one in stepped] if name == "class" else _values(stepped, name)
+            text = ", ".join(values) if len({*values}) > 1 else "".join(values[:1])
+            if len(text) > _LONGEST_TEXT:
+                text = f"{text[:_LONGEST_TEXT]}... ({digest_text(text) >> 32:08x})"
+            recorder = self._each.setdefault(name, Recorder())
+            recorder.length = self._series.length - 1
+            recorder.add(digest_text(text), lambda _: {name: text})  # noqa: B023
+        for settings in stepped:
+            settings.changed.clear()
+        self._stepped = stepped.copy()
+
+
+def _values(stepped: list[Settings], name: str) -> list[str]:
+    """A setting in each group that has it."""
+    places = ((one, (index, name)) for one in stepped for index in range(len(one.spelled)))
+    return [one.texts[place][0] for one, place in places if place in one.texts]
 
 
 def _is_immutable(value: object) -> bool:

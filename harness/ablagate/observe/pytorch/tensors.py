@@ -5,19 +5,23 @@ from __future__ import annotations
 import ctypes
 import sys
 from collections.abc import Callable, Mapping
+from functools import cache
 from typing import Any, TypeVar
 
 import torch
 from torch._C._dynamo import eval_frame
 
-from ablagate.observe.digests import Digest, digest_bytes, digest_text
+from ablagate.observe.digests import SMALL, Digest, digest_bytes, digest_memory
+from ablagate.observe.rows import BLOCK, powers
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _SKIP, _DEFAULT = eval_frame._FrameAction.SKIP, eval_frame._FrameAction.DEFAULT
 _MEMORY = memoryview((ctypes.c_char * sys.maxsize).from_address(0))
 """Tensors are read through this, since `numpy()` would forbid their owner to resize them."""
-_CHUNK = 1 << 22
+ORDINARY = (torch.Tensor, torch.nn.Parameter)
+_HEAD = 4096
+_WORDS = {1: torch.uint8, 2: torch.int16}
 _is_wrapped = torch._C._functorch.is_functorch_wrapped_tensor
 
 
@@ -42,14 +46,17 @@ def digest(tensor: torch.Tensor) -> Digest:
     """The digest of a tensor's values. On an accelerator it is computed there, without a wait."""
     try:
         if type(tensor) is torch.Tensor and tensor.is_cpu and tensor.is_contiguous():
-            start = tensor.data_ptr()
-            return digest_bytes(_MEMORY[start : start + tensor.nbytes])
-    except RuntimeError:  # It is sparse, or wrapped by `torch.func`.
+            start, length, count = tensor.data_ptr(), tensor.nbytes, tensor.shape[0]
+            if start and length <= SMALL and tensor.itemsize >= 4:
+                return _MEMORY[start : start + length].tobytes(), count, length // (4 * count)
+    except (RuntimeError, ArithmeticError, IndexError):  # Sparse, wrapped, empty or a scalar.
         pass
     tensor = _dense(tensor)
     if not tensor.is_cpu:
         return checksum(tensor)
-    return digest_bytes(_MEMORY[tensor.data_ptr() :][: tensor.nbytes])
+    return digest_memory(
+        _MEMORY[tensor.data_ptr() :][: tensor.nbytes], tensor.shape, tensor.itemsize
+    )
 
 
 def size(tensor: torch.Tensor) -> int:
@@ -59,32 +66,62 @@ def size(tensor: torch.Tensor) -> int:
 
 def digest_weight(tensor: torch.Tensor) -> str:
     """A short digest that is the same on every device."""
-    with torch._C._DisableFuncTorch():
-        return f"{digest(_dense(tensor).cpu()) >> 24:010x}"
+    if (memory := _memory(tensor)) is None:
+        with torch._C._DisableFuncTorch():
+            tensor = _dense(tensor).cpu()
+        memory = _MEMORY[tensor.data_ptr() :][: tensor.nbytes]
+    return f"{digest_bytes(memory) >> 24:010x}"
 
 
-def totals(result: object) -> Any:
-    """The sum of the first tensor in `result`, without a wait."""
-    return sum(_dense(tensor).sum().double() for tensor in tensors_in(result)[:1])
+def head(tensor: torch.Tensor) -> bytes:
+    """A copy of a tensor's first values."""
+    if (memory := _memory(tensor)) is None:
+        tensor = _dense(tensor).reshape(-1)[:_HEAD].cpu()
+        memory = _MEMORY[tensor.data_ptr() :][: tensor.nbytes]
+    return memory[:_HEAD].tobytes()
 
 
-def checksum(tensor: torch.Tensor) -> torch.Tensor:
-    """A position-weighted sum of a contiguous tensor's words, in wrapping integer arithmetic."""
-    word = torch.int32 if tensor.element_size() % 4 == 0 else torch.uint8
-    total = torch.zeros((), dtype=torch.int64, device=tensor.device)
-    for chunk in tensor.reshape(-1).view(word).split(_CHUNK):
-        weights = torch.arange(1, len(chunk) + 1, device=tensor.device) * 0x5851F42D4C957F2D
-        weights = (weights ^ (weights >> 29)) | 1
-        total = total * 0x14057B7EF767814F + (weights * (chunk + weights)).sum()
-    return total
+def total(tensor: torch.Tensor) -> torch.Tensor:
+    """The sum of a tensor's values, without a wait."""
+    tensor = _dense(tensor)
+    return tensor.real.sum(dtype=torch.float32)
 
 
-def fetch(digests: list[Digest]) -> list[int]:
-    waiting = [digest for digest in digests if type(digest) is not int]
-    if not waiting:
-        return digests
-    values = iter(torch.stack([digest.to(waiting[0].device) for digest in waiting]).tolist())
-    return [digest if type(digest) is int else digest_text(str(next(values))) for digest in digests]
+def local(tensor: torch.Tensor) -> torch.Tensor:
+    """The part of a sharded tensor that this rank holds."""
+    return getattr(tensor, "_local_tensor", tensor)
+
+
+def checksum(tensor: torch.Tensor) -> Digest:
+    """`digest` of a contiguous tensor in torch's own operators, which any device can run."""
+    count = len(tensor) if tensor.ndim else 1
+    sums = torch.zeros(count, dtype=torch.int64, device=tensor.device)
+    if not tensor.numel():
+        return sums, count, 0
+    # A lone element counts as contiguous whatever its stride, which `view` does not accept.
+    flat = tensor.as_strided((tensor.numel(),), (1,))
+    words = flat.view(_WORDS.get(tensor.itemsize, torch.int32)).view(count, -1)
+    for block in reversed(words.split(BLOCK, dim=1)):
+        weights = _powers(tensor.device)[: block.shape[1]]
+        sums = sums * int(powers(2, BLOCK)[1]) + (block * weights).sum(1)
+    return sums, count, words.shape[1]
+
+
+@cache
+def _powers(device: torch.device) -> torch.Tensor:
+    with torch.inference_mode(False):
+        return torch.from_numpy(powers(BLOCK)).to(device)
+
+
+def _memory(tensor: torch.Tensor) -> memoryview | None:
+    """The bytes of an ordinary tensor on the CPU."""
+    try:
+        if type(tensor) in ORDINARY and tensor.is_cpu and tensor.is_contiguous():
+            start = tensor.data_ptr()
+            return _MEMORY[start : start + tensor.nbytes] if start else None
+    except RuntimeError:
+        pass
+    return None
 
 
 def tensors_in(value: object, depth: int = 0) -> list[torch.Tensor]:
@@ -110,7 +147,7 @@ def tensors_in(value: object, depth: int = 0) -> list[torch.Tensor]:
 
 def _dense(tensor: torch.Tensor) -> torch.Tensor:
     """A plain contiguous tensor that holds all that `tensor` does on this rank."""
-    tensor = getattr(tensor, "_local_tensor", tensor)
+    tensor = local(tensor)
     while _is_wrapped(tensor):
         tensor = torch._C._functorch.get_unwrapped(tensor)
     with torch._C.DisableTorchFunction(), torch._C._DisableFuncTorch():
@@ -126,7 +163,9 @@ def _dense(tensor: torch.Tensor) -> torch.Tensor:
             parts = [sparse.indices(), sparse.values()]
         elif tensor.is_quantized:
             parts = [tensor.int_repr()]
-        elif tensor.is_meta or tensor._is_zerotensor():
+        elif (
+            tensor.is_meta or tensor._is_zerotensor() or not tensor.untyped_storage().nbytes()
+        ):  # FSDP frees it.
             return torch.empty(0, device="cpu")
         else:
             return tensor.resolve_conj().resolve_neg().contiguous()

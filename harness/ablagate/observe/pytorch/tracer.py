@@ -10,14 +10,16 @@ from __future__ import annotations
 import re
 import threading
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import torch
 
 from ablagate.observe.pytorch.formulas import COMMON, FORMULAS, Formula
-from ablagate.observe.pytorch.tensors import tensors_in, uncompiled
+from ablagate.observe.pytorch.tensors import ORDINARY, tensors_in, uncompiled
 
+_DROPOUTS = {"bernoulli_.float": lambda keep: 1 - keep, "native_dropout": float}
+"""Every kind of dropout ends in one of these. Each to the share dropped, from its argument."""
 _KEY = torch._C.DispatchKey.BackendSelect
 _MATRIX_NAME = re.compile(
     r"(^|_)(\w*(add|sp|sparse)mm|mm|matmul|gemm|linear|mkl_linear|qlinear|q?conv(\dd)?|convolution"
@@ -83,11 +85,17 @@ class Tracer:
                 self._common.append((name, self._hook(namespace, name, formula)))
             else:
                 self._stand(namespace, name, formula)
+        self._common += [(name, self._dropout_hook(name)) for name in _DROPOUTS]
+        for name in ("uniform_", "normal_"):
+            self._standing["aten"].impl(name, _KEY, self._draw_hook(name), True)
 
     def reset(self) -> None:
         self.flops = 0
         """Counted since the last `take`."""
         self.seen = 0
+        self.dropouts: list[float] = []
+        self.draw: Callable[[Callable[[], Any], torch.Tensor, str], Any] | None = None
+        """Is handed each random fill of a tensor to run."""
         self.unknown: str | None = None
         """A kernel that may have done matrix work, and could not be counted."""
 
@@ -125,17 +133,40 @@ class Tracer:
             self._standing[namespace] = torch._C._dispatch_library("IMPL", namespace, "")
         self._standing[namespace].impl(name, _KEY, self._hook(namespace, name, formula), True)
 
+    def _dropout_hook(self, name: str) -> Callable[..., Any]:
+        resume = _kernel("aten", name)
+
+        @uncompiled
+        def hook(keys: Any, /, *args: Any, **kwargs: Any) -> Any:
+            share = _DROPOUTS[name](args[1]) if args[1:] else 0.5
+            if 0 < share < 1 and args[2:] != (False,) and len(self.dropouts) < 4096:
+                self.dropouts.append(round(share, 9))
+            return resume(keys.remove(_KEY), *args, **kwargs)
+
+        return hook
+
+    def _draw_hook(self, name: str) -> Callable[..., Any]:
+        resume = _kernel("aten", name)
+
+        @uncompiled
+        def hook(keys: Any, tensor: torch.Tensor, /, *args: Any, **kwargs: Any) -> Any:
+            fill = partial(resume, keys.remove(_KEY), tensor, *args, **kwargs)
+            if self.draw is None or type(tensor) not in ORDINARY or tensor.is_meta:
+                return fill()
+            return self.draw(fill, tensor, f"{name[:-1]}{args}")
+
+        return hook
+
     def _hook(self, namespace: str, name: str, formula: Formula | None) -> Callable[..., Any]:
         thread = self._thread
-        base, _, overload = name.partition(".")
+        base = name.partition(".")[0]
         resume: Any = None
 
         @uncompiled
         def hook(keys: Any, /, *args: Any, **kwargs: Any) -> Any:
             nonlocal resume
             if resume is None:
-                handle = torch._C._dispatch_find_schema_or_throw(f"{namespace}::{base}", overload)
-                resume = handle.redispatch_boxed
+                resume = _kernel(namespace, name)
             keys = keys.remove(_KEY)
             if not self.on or thread.counting or getattr(args and args[0], "is_meta", False):
                 return resume(keys, *args, **kwargs)
@@ -162,6 +193,13 @@ class Tracer:
 def tracer() -> Tracer:
     """The one tracer of this process, since torch has one dispatcher."""
     return Tracer()
+
+
+def _kernel(namespace: str, name: str) -> Callable[..., Any]:
+    """Runs an operator from the dispatch keys that it is given."""
+    base, _, overload = name.partition(".")
+    handle: Any = torch._C._dispatch_find_schema_or_throw(f"{namespace}::{base}", overload)
+    return handle.redispatch_boxed  # type: ignore[no-any-return]
 
 
 def _has_matrices(args: tuple[Any, ...]) -> bool:

@@ -7,6 +7,7 @@ itself (an average, a reloaded checkpoint) is not counted again. No model is kep
 
 from __future__ import annotations
 
+import math
 import weakref
 from collections import deque
 from collections.abc import Iterable
@@ -16,19 +17,22 @@ import torch
 from torch import nn
 from torch.nn.parameter import is_lazy
 
-from ablagate.evidence.observation import Weights
+from ablagate.evidence.observation import Faults, Weights
 from ablagate.observe.digests import digest_text
-from ablagate.observe.pytorch.tensors import digest_weight, size, uncompiled
+from ablagate.observe.pytorch.streams import Streams
+from ablagate.observe.pytorch.tensors import ORDINARY, digest_weight, local, size, total, uncompiled
 
 _WRAPPERS = {"DistributedDataParallel", "DataParallel", "OptimizedModule", "AveragedModel"}
 STATISTICS = ("running_mean", "running_var")
+_LOOSE = "parameter"
+"""The name of a tensor that no module holds."""
 _MOST_NAMED = 4096
 _CHECKPOINTS = 3
 _SMALL_MODEL = 1 << 22
 
 
 @dataclass(eq=False)
-class _Weight:
+class Weight:
     tensor: torch.Tensor | None
     """None once its model is gone."""
     name: str
@@ -37,6 +41,10 @@ class _Weight:
     """A buffer of a normalisation layer, which only `frozen` looks at."""
     inherited: bool = False
     """Its values come from earlier training in this trial, so they are no initialisation."""
+    late: bool = False
+    """Its module was made after training began."""
+    stray: bool = False
+    spread: tuple[float, float] | None = None
     model: int = 0
     optimized: bool = False
     trained: bool = False
@@ -57,20 +65,28 @@ class _Weight:
 
 
 class WeightLog:
-    def __init__(self) -> None:
+    def __init__(self, streams: Streams) -> None:
         self.modules: weakref.WeakValueDictionary[int, nn.Module] = weakref.WeakValueDictionary()
         """Every live module, by id."""
         self.inheritors: set[int] = set()
         """The ids of modules that were copied or loaded after training began."""
+        self.latecomers: set[int] = set()
+        self.held: set[int] = set()
+        """The ids of the tensors that an optimizer was given."""
+        self.loaded: set[int] = set()
+        self.missed: dict[int, str] = {}
+        """By module, the first key of its latest state dict, if none of that was loaded."""
+        self._streams = streams
+        self._nan = ""
         self.updates = 0
         self.changed = ""
-        self.unmeasured: list[_Weight] = []
-        self._all: list[_Weight] = []
-        self._live: dict[int, _Weight] = {}
+        self.unmeasured: list[Weight] = []
+        self._all: list[Weight] = []
+        self._live: dict[int, Weight] = {}
         self._owners: dict[int, weakref.ref[nn.Module]] = {}
         self._models: dict[int, weakref.finalize[..., nn.Module]] = {}
-        self.awaiting: list[_Weight] = []
-        self._zero: list[_Weight] = []
+        self.awaiting: list[Weight] = []
+        self._zero: list[Weight] = []
         self._trained: dict[int, int] = {}
         self._thawed: dict[int, int] = {}
         self._reread_at = 1
@@ -110,34 +126,52 @@ class WeightLog:
         )
         for key, tensor in new.items():
             if key not in self._live:
-                self._add(tensor, "parameter", inherited=self.updates > 0)
+                self._add(tensor, _LOOSE, inherited=self.updates > 0)
 
     def owner(self, tensor: torch.Tensor) -> nn.Module | None:
         reference = self._owners.get(id(tensor))
         return reference() if reference else None
 
-    def optimize(self, tensors: list[torch.Tensor]) -> None:
-        """`tensors` are about to be stepped, perhaps for the first time."""
+    def optimize(self, tensors: list[torch.Tensor], *, stepped: bool = False) -> bool:
+        """`tensors` are about to be stepped, perhaps for the first time. True if all are new."""
         self.adopt_tensors(tensors)
         if not self.updates:
             self._forget_replaced()
-        for weight in (self._live[id(tensor)] for tensor in tensors):
+        weights = [self._live[id(tensor)] for tensor in tensors]
+        fresh = not any(weight.optimized or weight.inherited for weight in weights)
+        for weight in weights:
             if not weight.optimized:
                 weight.optimized = weight.counted = True
-                weight.measure()
+                if not stepped:
+                    self._measure(weight)
                 self.awaiting.append(weight)
+        return fresh
+
+    def of(self, module: nn.Module) -> list[Weight]:
+        return [weight for one in module.parameters() if (weight := self._live.get(id(one)))]
+
+    def load(self, module: nn.Module, keys: Iterable[str], missing: Iterable[str]) -> None:
+        """`module` was given a state dict with `keys`, and found none for `missing`."""
+        absent = {*missing}
+        found = [one for name, one in module.named_parameters() if name not in absent]
+        self.loaded.update(map(id, found))
+        self.missed.pop(id(module), None)
+        if absent and not found and {*keys}.isdisjoint(name for name, _ in module.named_buffers()):
+            self.missed[id(module)] = next(iter(keys), "")
+        elif self.updates:
+            self.inheritors.update(map(id, module.modules()))
 
     def tensors(self) -> list[torch.Tensor]:
         return [w.tensor for w in self._live.values() if w.tensor is not None and not w.statistic]
 
     def is_optimized(self, module: nn.Module) -> bool:
-        weights = (self._live.get(id(tensor)) for tensor in module.parameters())
-        return any(weight is not None and weight.optimized for weight in weights)
+        held = not self.held.isdisjoint(map(id, module.parameters()))
+        return held or any(weight.optimized for weight in self.of(module))
 
     def measure_lazy(self) -> None:
         for weight in self.unmeasured:
             if not weight.initial:
-                weight.measure()
+                self._measure(weight)
         self.unmeasured = [weight for weight in self.unmeasured if not weight.initial]
 
     def find_gradients(self, update: int, *, may_wait: bool) -> None:
@@ -160,7 +194,7 @@ class WeightLog:
                     continue
                 if (gradient := weight.tensor.grad) is None:
                     self.awaiting.append(weight)
-                elif getattr(gradient, "_local_tensor", gradient).any():
+                elif local(gradient).any():
                     weight.trained, weight.size = True, weight.tensor.numel()
                     count += weight.size
                 else:
@@ -169,12 +203,6 @@ class WeightLog:
                 if len(self._trained) > 32:
                     self._trained.popitem()
                 self._trained[update] = count
-
-    def has_changed(self) -> bool:
-        for weight in self._live.values():
-            if not weight.statistic:
-                self._read_final(weight)
-        return bool(self.changed)
 
     def name(self, tensor: torch.Tensor) -> str:
         return self._live[id(tensor)].name
@@ -213,12 +241,25 @@ class WeightLog:
         counted = self._counted()
         initial: dict[str, str] = {}
         repeats: dict[str, int] = {}
+        drawn: dict[str, str] = {}
+        spreads = {}
         # Trained models come first, so that a teacher of the same build does not take their names.
         for weight in sorted(counted, key=lambda weight: not weight.optimized)[:_MOST_NAMED]:
             name = f"{weight.name}[{weight.shape}]"
             repeat = repeats[name] = repeats.get(name, 0) + 1
             if weight.initial and not weight.inherited:
-                initial[name if repeat == 1 else f"{name}#{repeat}"] = weight.initial
+                name += f"#{repeat}" * (repeat > 1)
+                initial[name] = weight.initial
+                if recipe := self._streams.recipes.get(weight.initial):
+                    drawn[recipe] = f"{drawn.get(recipe, '')} {weight.initial}".lstrip()
+                elif weight.spread:
+                    spreads[name] = weight.spread
+        learned = [w for w in counted if w.optimized and w.final != w.initial]
+        if learned and not self._trained:  # The gradients never passed through `.grad`.
+            self._trained[1] = sum(weight.size for weight in learned)
+            for weight in learned:
+                weight.trained = True
+        finals = sorted(weight.final for weight in learned if weight.trained)
         final = dict.fromkeys(weight.final for weight in self._all[-_MOST_NAMED:] if weight.final)
         saved = set().union(*self.saving.values(), *(digests for _, digests in self._saved))
         fixed = [weight.name for weight in counted if not weight.trainable]
@@ -235,9 +276,46 @@ class WeightLog:
             saved=" ".join(sorted(saved.difference(final))[:_MOST_NAMED]),
             statistics=" ".join(w.initial for w in self._all[:_MOST_NAMED] if w.statistic),
             changed=self.changed,
+            learned=f"{digest_text(' '.join(finals)):x}" if finals else "",
+            draws=f"{self._streams.digest:x}",
+            drawn=drawn,
+            spreads=spreads,
         )
 
-    def _counted(self) -> list[_Weight]:
+    def faults(self, scored: list[list[Weight]], *, meant_to_train: bool) -> Faults:
+        """After `finish`. `scored` holds the weights of the trained kind of model, scored last."""
+        weights = [weight for weight in self._all if not weight.statistic]
+        trained = [weight for weight in weights if weight.trained]
+        began, ended = {w.initial for w in weights if w.optimized}, {w.final for w in trained}
+
+        def untrained(weight: Weight) -> bool:
+            anew = weight.late and not weight.inherited and weight.final not in ended
+            return not weight.trained and (anew or weight.final in began or not weight.trainable)
+
+        orphans = any(w.optimized and not w.trained and w.name == _LOOSE for w in weights)
+        models = [model for model in scored if any(weight.trainable for weight in model)]
+        return Faults(
+            nan_weight=self._nan,
+            idle=meant_to_train and all(weight.final == weight.initial for weight in weights),
+            stale=bool(trained and models) and all(all(map(untrained, one)) for one in models),
+            stray=next((weight.name for weight in weights if weight.stray and orphans), ""),
+            missed_load=next(filter(None, self.missed.values()), ""),
+        )
+
+    def _measure(self, weight: Weight) -> None:
+        before, streams = weight.initial, self._streams
+        weight.measure()
+        tensor = weight.tensor
+        if weight.initial == before or weight.initial in streams.recipes or tensor is None:
+            return
+        weight.spread = None
+        drawn = type(tensor) in ORDINARY and tensor.shape in streams.shapes and weight.size > 1
+        if drawn and id(tensor) not in self.loaded and tensor.is_floating_point():
+            deviation, mean = map(float, torch.std_mean(tensor.detach()))
+            if 0 < deviation < math.inf:
+                weight.spread = float(f"{mean:.4g}"), float(f"{deviation:.4g}")
+
+    def _counted(self) -> list[Weight]:
         """Without the models that began as mere copies of one that is trained."""
         weights = [weight for weight in self._all if weight.counted and not weight.statistic]
         trained = {(weight.name, weight.initial) for weight in weights if weight.optimized}
@@ -262,6 +340,7 @@ class WeightLog:
                 if isinstance(tensor, nn.Parameter) and id(tensor) not in self._live:
                     self._owners[id(tensor)] = weakref.ref(module)
                     self._add(tensor, prefix + name, inherited=id(module) in self.inheritors)
+                    self._all[-1].late = id(module) in self.latecomers
                     added.append(id(tensor))
             for name in STATISTICS:
                 buffer = dict(module._buffers.items()).get(name)  # A scripted one has no `get`.
@@ -277,8 +356,8 @@ class WeightLog:
     def _add(
         self, tensor: torch.Tensor, name: str, *, inherited: bool = False, statistic: bool = False
     ) -> None:
-        weight = _Weight(tensor, name, self.updates == 0, statistic, inherited)
-        weight.measure()
+        weight = Weight(tensor, name, self.updates == 0, statistic, inherited)
+        self._measure(weight)
         if not size(tensor):
             self.unmeasured.append(weight)
         self._live[id(tensor)] = weight
@@ -290,9 +369,14 @@ class WeightLog:
             self._owners.pop(key, None)
             if weight := self._live.pop(key, None):
                 self._read_final(weight)
+                if (tensor := weight.tensor) is not None and weight.initial:
+                    weight.stray = not weight.optimized and tensor.grad is not None
+                    moved = weight.final != weight.initial
+                    if moved and not self._nan and total(tensor).isnan():
+                        self._nan = weight.name
                 weight.tensor = None
 
-    def _read_final(self, weight: _Weight) -> None:
+    def _read_final(self, weight: Weight) -> None:
         if weight.tensor is not None and weight.initial:
             weight.final = digest_weight(weight.tensor)
             if weight.final != weight.initial and not self.changed:

@@ -1,5 +1,6 @@
 """The `parity` key."""
 
+import re
 from collections.abc import Mapping
 from typing import Annotated, Literal
 
@@ -21,6 +22,7 @@ from ablagate.study.parity import ParityGroup
 from ablagate.study.plan import Arm
 
 COUNTED_CHECKS = ("parameters", "trained", "updates", "modules", "flops", "backward")
+_ASPECTS = [f"{check}.{aspect}" for check in ASPECTS for aspect in ASPECTS[check]]
 
 
 class ParitySpec(Spec):
@@ -59,11 +61,13 @@ def _group(
             message = f"`{names[0]}` and `{name}` must match seed by seed, but their seeds differ."
             raise document.error(("arms", name), message, "Give them the same seeds.")
     for key, written, known in (
-        ("waive", spec.waive, (*CHECKS, *ASPECTS, *WAIVER_ALIASES, "duration")),
+        ("waive", spec.waive, (*CHECKS, *_ASPECTS, *WAIVER_ALIASES, "duration")),
         ("tolerance", spec.tolerance, COUNTED_CHECKS),
     ):
         for check in written:
-            if check not in known:
+            if check not in known and not (
+                key == "waive" and re.fullmatch(r"optimizer\.\w+", check)
+            ):
                 message = f"`{check}` is not a check that `{key}` takes."
                 raise document.error((*path, key, check), message, choices(check, known, "checks"))
     reasons = {check: " ".join(why.split()) for check, why in spec.waive.items()}

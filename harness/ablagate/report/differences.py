@@ -1,0 +1,42 @@
+"""How the arms differed, with which every report opens."""
+
+import json
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from ablagate.judging.findings import Difference
+from ablagate.report.findings import say
+from ablagate.report.model import Item, Items, Room, Section
+from ablagate.report.words import left_out, one_line
+
+_LONGEST_VALUE = 80
+
+
+def worded_difference(difference: Difference) -> Difference:
+    return replace(difference, measured=tuple(map(say, difference.facts)))
+
+
+def differences_section(differences: Sequence[Difference], room: Room) -> Section:
+    entries = [
+        Item(
+            "; ".join(_declared(one)) or "no setting",
+            label=" against ".join(one.arms),
+            notes=one.measured,
+        )
+        for one in differences[: room.entries]
+    ]
+    if more := left_out(len(differences), len(entries), "pair"):
+        entries.append(Item(more))
+    return Section("How the arms differed", (Items(tuple(entries)),) if entries else ())
+
+
+def _declared(difference: Difference) -> Iterator[str]:
+    for key, values in difference.declared.items():
+        ours, theirs = (_text(values[arm]) if arm in values else "unset" for arm in difference.arms)
+        yield f"{key} {ours} against {theirs}"
+
+
+def _text(value: object) -> str:
+    plain = isinstance(value, str) and value.strip()
+    text = one_line(str(value) if plain else json.dumps(value, ensure_ascii=False, default=str))
+    return text if len(text) <= _LONGEST_VALUE else f"{text[:_LONGEST_VALUE]}..."
