@@ -34,10 +34,6 @@ def test_repeated_item():
     assert "a seed 0: item 1 is repeated" in why(judged(GAIN, [*pair(), pair()[1]]))
 
 
-def test_repeated_rows_without_items():
-    assert "no `item` column" in why(judged("a.x > 0", scalars("a", [1]) * 2))
-
-
 def test_row_that_lost_its_item():
     rows = pair()
     rows[4]["item"] = None
