@@ -1,6 +1,6 @@
 """What observation costs: training time over that of the bare loop, beside FlopCounterMode.
 
-    python benchmarks/overhead.py
+    python benchmarks/overhead.py [--ours] [PART OF A LOOP'S NAME]
 
 Each way of running a loop has a process of its own. They take turns on one core, about 20 ms at a
 time, so a busy machine slows them alike. A time is the CPU time of a whole trial: starting the
@@ -13,6 +13,7 @@ import importlib
 import json
 import multiprocessing
 import os
+import sys
 import time
 from dataclasses import asdict
 
@@ -37,6 +38,11 @@ def transformer():
     return nn.Sequential(*layers, nn.Linear(32 * 64, 10)), torch.randint(100, (2048, 32)), 16
 
 
+def many_tensors():
+    blocks = [nn.Sequential(nn.Linear(16, 16), nn.LayerNorm(16)) for _ in range(1250)]
+    return nn.Sequential(*blocks), torch.randn(2048, 16), 32
+
+
 def sliced(x, y, size):
     while True:
         rows = torch.randint(len(x), (size,))
@@ -52,6 +58,7 @@ LOOPS = {
     "Perceptron, own batches": (perceptron, sliced, 30),
     "Perceptron, DataLoader": (perceptron, loaded, 25),
     "Transformer, DataLoader": (transformer, loaded, 2),
+    "5,000 tensors, DataLoader": (many_tensors, loaded, 1),
 }
 """Each loop's model, its batches, and its updates in a turn."""
 
@@ -114,10 +121,15 @@ def main():
         importlib.import_module(name)
     warm_up()
     gc.freeze()
+    if "--ours" in sys.argv:
+        del WAYS["`trace: all`"], WAYS["`FlopCounterMode`"]
+    wanted = "".join(word for word in sys.argv[1:] if word != "--ours")
     others = list(WAYS)[1:]
     print(f"| Loop | Updates | Bare update | {' | '.join(others)} | Evidence |")
     print("|---" + "|---:" * (len(others) + 3) + "|")
     for name, loop in LOOPS.items():
+        if wanted not in name:
+            continue
         reports = measure(loop)
         bare = reports["bare"]["seconds"]
         cells = [name, f"{TURNS * loop[2]:,}", f"{bare * 1e3:.2f} ms"]

@@ -5,6 +5,7 @@ import json
 from dataclasses import asdict
 
 import torch
+import yaml
 from pydantic import TypeAdapter
 from torch import nn
 from torch.nn import functional as F
@@ -160,6 +161,16 @@ def rows(one, other, *, early=False, **keys):
 def arms(one, other=None, **options):
     """Two loops, which also differ in their activation."""
     return observe(one, **options), observe(other or one, torch.tanh, **options)
+
+
+def waived(one, other, **options):
+    """What the printed line names, having checked that it is enough."""
+    lines = {row.waiver for row in rows(one, other, **options).values() if row.voids}
+    keys = yaml.safe_load(lines.pop()) if lines else {"parity": {}}
+    assert not lines
+    assert not failures(rows(one, other, **options, **keys))
+    names = [*keys["parity"].get("waive", ())]
+    return " ".join([*names, *(f"{name}~" for name in keys["parity"].get("tolerance", ()))])
 
 
 def failures(found):

@@ -187,6 +187,55 @@ def test_sweep_waives_nothing_and_its_point_is_named():
     assert "config" not in found
 
 
+def test_equal_grids_are_compared_point_for_point():
+    def at(rate, bend):
+        sgd = variant(optimizer=lambda self: torch.optim.SGD(self.net.parameters(), rate))
+        return loops.observe(sgd, bend)
+
+    grid = {"sweep": {"k": [0.1, 0.2]}}
+    keys = {"arms": {"a": grid, "b": grid}, "gates": {"g": "a(k=0.1).x > b(k=0.2).x"}}
+    trials = {
+        (arm, (("k", rate),), 0): at(rate, bend)
+        for arm, bend in (("a", torch.relu), ("b", torch.tanh))
+        for rate in (0.1, 0.2)
+    }
+    assert not failures(judged(trials, **keys))
+    trials["b", (("k", 0.2),), 0] = at(0.3, torch.tanh)
+    assert failures(judged(trials, **keys)) == {
+        "optimizer": "a(k=0.2) against b(k=0.2): update 1: lr 0.2 against 0.3"
+    }
+
+
+@pytest.mark.parametrize("weight", [0.0, None])
+def test_term_that_never_reaches_a_gradient_is_a_mismatch(weight):
+    def loss(self, x, y):
+        block = self.net.blocks[0].weight
+        term = (block @ block).sum().detach() if weight is None else weight * block.abs().sum()
+        return Loop.loss(self, x, y) + term
+
+    trials = {("a", (), 0): observe(Loop), ("b", (), 0): observe(variant(loss=loss))}
+    found = judged(trials, results=str, arms=SWITCH, parity={"waive": {"flops": "the term"}})
+    assert list(failures(found)) == ["config"]
+    assert "never reached its gradients" in found["config"].detail
+
+
+def test_dead_switch_is_found_under_rounding_noise():
+    def noisy(noise, bend=torch.relu):
+        def setup(self):
+            for parameter in self.net.parameters():
+                parameter.register_hook(lambda gradient: gradient * (1 + noise))
+
+        return loops.observe(variant(setup=setup), bend)
+
+    def found(other):
+        trials = {("a", (), 0): noisy(0), ("b", (), 0): other}
+        return failures(judged(trials, results=str, arms=SWITCH))
+
+    assert "parted only by rounding" in found(noisy(3e-6))["config"]
+    assert not found(noisy(0.01))
+    assert not found(noisy(3e-6, torch.tanh))
+
+
 def test_other_library_version_is_a_mismatch_in_precision():
     evidence = {
         TrialKey(arm, (), 0): TrialEvidence(

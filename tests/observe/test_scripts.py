@@ -9,12 +9,11 @@ from pathlib import Path
 from unittest import mock
 
 import pytest
-import yaml
 
 import ablagate
 from ablagate.execute.runner import Runner
 from ablagate.study import from_document
-from tests.observe.loops import compared, failures, rows, watch
+from tests.observe.loops import compared, rows, waived, watch
 
 SCRIPTS = Path(__file__).parent / "scripts"
 PAGE = (Path(__file__).parents[2] / "docs" / "your-script.md").read_text()
@@ -25,15 +24,6 @@ pytestmark = pytest.mark.filterwarnings("ignore")
 def script(path, *arguments, **options):
     with mock.patch.dict(os.environ), mock.patch.object(sys, "argv", ["", "--seed=0", *arguments]):
         return watch(lambda _: runpy.run_path(str(path), run_name="__main__"), **options)
-
-
-def waived(one, other):
-    """What the printed line waives, having checked that it is enough."""
-    lines = {row.waiver for row in rows(one, other).values() if row.voids}
-    keys = yaml.safe_load(lines.pop()) if lines else {"parity": {"waive": {}}}
-    assert not lines
-    assert not failures(rows(one, other, **keys))
-    return " ".join(keys["parity"]["waive"])
 
 
 @pytest.mark.parametrize(

@@ -12,11 +12,12 @@ from ablagate.execute.collect import collect_preflight
 from ablagate.execute.crashes import Unusable
 from ablagate.execute.schedule import Schedule, Task, Work
 from ablagate.runtime.job import Ending, Job
+from ablagate.study.parity import shared_sweeps
 from ablagate.study.plan import TrialKey
 
 SECONDS_WITH_TORCH = 60.0
 SECONDS_WITHOUT = 10.0
-"""How long to wait for those updates. A trial that takes longer is left to the full run."""
+"""How long to wait for those updates. A trial with torch that takes longer is left to the run."""
 
 
 class Preflight:
@@ -92,12 +93,21 @@ class Preflight:
             self._crashes.append(crashes.Crash(task.key, str(error), ending.tail))
 
     def _firsts(self) -> list[TrialKey]:
-        """The first trial of each arm that the first stage reads and that parity holds."""
-        gates = self._study.stages[0].gates
-        matched = {name for group in self._study.parity for name in group.arms}
+        """The first trial of each arm that the first stage reads and that parity holds.
+
+        Arms that sweep one key begin at a value that they share.
+        """
+        study = self._study
+        gates = study.gates if study.claims else study.stages[0].gates
+        matched = {name for group in study.parity for name in group.arms}
         wanted = matched & {name for gate in gates for name in gate.arms}
-        firsts: dict[str, TrialKey] = {}
-        for key in self._study.trials_for(gates):
+        shared = shared_sweeps(study.arms[name].sweep for name in study.arms if name in wanted)
+        trials: dict[str, list[TrialKey]] = {}
+        for key in study.trials_for(gates):
             if key.arm in wanted:
-                firsts.setdefault(key.arm, key)
-        return list(firsts.values())
+                trials.setdefault(key.arm, []).append(key)
+
+        def apart(key: TrialKey) -> int:
+            return sum(shared.get(name, value) != value for name, value in key.point)
+
+        return [min(keys, key=apart) for keys in trials.values()]

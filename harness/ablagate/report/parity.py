@@ -8,7 +8,7 @@ from ablagate.report.words import counted, grouped, left_out, listed, one_line
 from ablagate.study.checks import CHECKS
 
 _ORDER = ("mismatch", "unobserved", "waived", "match", "absent")
-_BEYOND_GROUPS = ("config", "items", "frozen")
+_BEYOND_GROUPS = ("config", "health", "tuning", "items", "frozen")
 """These also hold between arms that share no parity group."""
 _GROUPS_NAMED = 4
 

@@ -13,7 +13,8 @@ import signal
 import sys
 import traceback
 import zlib
-from types import TracebackType
+from pathlib import Path
+from types import SimpleNamespace, TracebackType
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from ablagate.errors import InputError
@@ -54,6 +55,8 @@ class Session:
 
         A `worker` gets a seed of its own, or it would repeat the draws of the others.
         """
+        if self.job.preflight:
+            _mark_torch(self.job)
         seed = zlib.crc32(f"{self.job.seed} {worker}".encode()) if worker else self.job.seed
         try:
             from ablagate.observe import Observer
@@ -158,6 +161,21 @@ class Session:
         with contextlib.suppress(ValueError):  # Only the main thread may.
             if signal.getsignal(signal.SIGTERM) == signal.SIG_DFL:
                 signal.signal(signal.SIGTERM, terminated)
+
+
+def torch_marker(job: Job) -> Path:
+    """Present once a process of a preflight has begun to import torch."""
+    return job.folder.path / "torch"
+
+
+def _mark_torch(job: Job) -> None:
+    def find_spec(name: str, *_: object) -> None:
+        if name == "torch":
+            torch_marker(job).touch()
+
+    sys.meta_path.insert(0, SimpleNamespace(find_spec=find_spec))
+    if "torch" in sys.modules:
+        find_spec("torch")
 
 
 def current() -> Trial:

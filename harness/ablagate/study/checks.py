@@ -7,12 +7,15 @@ VERSIONS = {
     **dict.fromkeys(("modules", "flops", "backward", "precision"), 2),
     "evaluation": 1,
     "health": 1,
+    "tuning": 1,
     "items": 1,
     "frozen": 2,
 }
 """Today's version of each parity rule. Whatever could change a status needs a new one."""
 CHECKS = tuple(VERSIONS)
-MEASURED_CHECKS = tuple(name for name in CHECKS if name not in ("config", "items", "frozen"))
+MEASURED_CHECKS = tuple(
+    name for name in CHECKS if name not in ("config", "tuning", "items", "frozen")
+)
 """The checks that rest on what was seen of a trial in torch."""
 
 ASPECTS = {
@@ -24,6 +27,7 @@ ASPECTS = {
     "modules": ("calls", "shapes", "modes"),
     "evaluation": ("inputs", "labels"),
     "health": ("finite", "trained", "load", "dropout", "leakage"),
+    "tuning": ("budget", "edge"),
 }
 """The parts of a check that a waiver may name. Any other setting of an optimizer is one too."""
 

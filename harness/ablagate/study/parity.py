@@ -1,6 +1,7 @@
 """What a study asks of parity."""
 
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from fractions import Fraction
 
@@ -28,3 +29,11 @@ class ParityGroup:
         aliases = (alias for alias in aliases if (alias, aspect) != ("architecture", "modes"))
         names = (f"{check}.{aspect}", check, *aliases)
         return next((self.waive[name] for name in names if name in self.waive), None)
+
+
+def shared_sweeps(sweeps: Iterable[Mapping[str, Sequence[object]]]) -> dict[str, object]:
+    """Each key that several arms sweep over a common value, to the one that most of them have."""
+    counts = Counter(
+        (key, value) for sweep in sweeps for key in sweep for value in dict.fromkeys(sweep[key])
+    )
+    return {key: value for (key, value), arms in reversed(counts.most_common()) if arms > 1}

@@ -69,7 +69,7 @@ def _differing_parts(one: Data, other: Data) -> list[str]:
 
 def _reordered(pair: Pair, differing: dict[str, Fact]) -> Fact | None:
     one, other = pair.one.data, pair.other.data
-    if "inputs" not in differing:
+    if "inputs" not in differing or {f"data.{one}" for one in differing} <= {*pair.group.waive}:
         return None
     if one.rows and one.rows == other.rows:
         return ("reordered", differing["inputs"])

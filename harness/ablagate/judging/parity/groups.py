@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping
 from dataclasses import replace
 
 from ablagate.evidence.observation import Observation
@@ -15,7 +15,7 @@ from ablagate.judging.parity.health import health
 from ablagate.judging.parity.pair import Pair
 from ablagate.judging.parity.waivers import waiver_name
 from ablagate.study.expression import arm_at
-from ablagate.study.parity import ParityGroup
+from ablagate.study.parity import ParityGroup, shared_sweeps
 from ablagate.study.plan import Study, TrialKey
 
 COMPARISONS: dict[str, Callable[[Pair], Iterable[Finding]]] = {
@@ -48,9 +48,11 @@ def measure(study: Study, group: ParityGroup, evidence: Evidence) -> dict[str, l
         if key.arm in group.arms:
             by_seed[key.seed].append(key)
     found: dict[str, dict[object, Finding]] = defaultdict(dict)
+    shared = shared_sweeps(study.arms[name].sweep for name in group.arms)
+    shared = shared if study.rules["optimizer"] > 1 else {}
     for index, seed in enumerate(sorted(by_seed)):
         keys = sorted(by_seed[seed], key=lambda key: (group.arms.index(key.arm), str(key)))
-        for one, other in _pairs(keys, evidence):
+        for one, other in _point_for_point(keys, shared, evidence):
             for check, finding in _compare(study, group, evidence, one, other):
                 kind = (
                     finding.gravity,
@@ -92,6 +94,24 @@ def each_by_itself(keys: Iterable[TrialKey], evidence: Evidence) -> list[Finding
 
 def _gravest_first(findings: Iterable[Finding]) -> list[Finding]:
     return sorted(findings, key=lambda finding: finding.gravity, reverse=True)
+
+
+def _point_for_point(
+    keys: list[TrialKey], shared: Container[str], evidence: Evidence
+) -> Iterable[tuple[TrialKey, TrialKey]]:
+    """Two trials meet only if they agree on each key that several arms sweep."""
+    points = {key: {name: value for name, value in key.point if name in shared} for key in keys}
+
+    def agree(one: Mapping[str, object], other: Mapping[str, object]) -> bool:
+        return all(other.get(name, value) == value for name, value in one.items())
+
+    distinct = {tuple(point.items()): point for point in points.values() if point} or {(): {}}
+    met = (
+        pair
+        for point in distinct.values()
+        for pair in _pairs([key for key in keys if agree(points[key], point)], evidence)
+    )
+    return dict.fromkeys(pair for pair in met if agree(points[pair[0]], points[pair[1]]))
 
 
 def _pairs(keys: list[TrialKey], evidence: Evidence) -> Iterator[tuple[TrialKey, TrialKey]]:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from ablagate.evidence.observation import Process, Scoring
+from ablagate.evidence.observation import Observation, Process, Scoring
 from ablagate.judging.parity.findings import Finding, absent, match, mismatch
 
 _DUPLICATES = 0.02
@@ -33,6 +33,14 @@ def health(process: Process, *, stopped: bool, alone: bool) -> Iterator[Finding]
     if leak := _leak(scoring, alone):
         yield replace(leak, aspect="leakage", provisional=stopped, causes=("data.on_policy",))
     yield match("healthy") if process.model_calls or process.updates else absent("no model")
+
+
+def diverged(observation: Observation | None) -> bool:
+    """Whether a trial's weights, losses or outputs stopped being finite."""
+    return any(
+        one.faults.nan_weight or one.faults.infinite_loss or one.scoring.nan
+        for one in (observation.processes if observation else ())
+    )
 
 
 def _leak(scoring: Scoring, alone: bool) -> Finding | None:

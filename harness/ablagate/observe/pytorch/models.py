@@ -30,6 +30,8 @@ class Models:
         self.optimized = 0
         """How often an optimizer has been seen to take on parameters."""
         self._weights = weights
+        self._trained: list[tuple[type, list[int]]] = []
+        """The builds of the trained models, which outlive them."""
 
     def meet(self, module: nn.Module) -> Model | None:
         """None for a module without parameters, such as a loss."""
@@ -56,7 +58,10 @@ class Models:
             kind, sizes = type(unwrap(module)), _sizes(module)
             others = (other for other in self._weights.modules.values() if type(other) is kind)
             alike = [other for other in list(others) if _sizes(other) == sizes]
-            model.trained = any(map(self._weights.is_optimized, [module, *alike]))
+            model.trained = (kind, sizes) in self._trained
+            if not model.trained and any(map(self._weights.is_optimized, [module, *alike])):
+                model.trained = True
+                self._trained.append((kind, sizes))
         return model.trained
 
 
