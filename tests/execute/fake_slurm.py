@@ -39,7 +39,7 @@ def sbatch(script):
 
 
 def squeue(*_):
-    for file in STATE.glob("*.pid"):
+    for file in [] if "SQUEUE_PARTITION" in os.environ else STATE.glob("*.pid"):
         if Path("/proc", file.read_text(), "cwd").exists():
             print(file.stem)
 

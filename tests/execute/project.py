@@ -45,10 +45,15 @@ class Project:
         path.write_text(textwrap.dedent(text))
         return path
 
+    def beside(self, name):
+        """A path that trials know as `signal_file(name)`. They read it only by testing for it."""
+        return self.root.with_name(name)
+
     def trial(self, body):
         """Make `body` the function that arms run by default."""
         body = textwrap.indent(textwrap.dedent(body), "    ")
         head = "import os, signal, subprocess, sys, time\nfrom pathlib import Path\n"
+        head += f"signal_file = Path({str(self.root)!r}).with_name\n"
         self.write("net.py", f"{head}def trial(t):\n{body}\n")
 
     def document(self, **keys):
@@ -106,7 +111,7 @@ class Project:
         found = []
         for process in psutil.process_iter(["cwd", "environ", "status"]):
             marked = (process.info["environ"] or {}).get("STARTED_FOR") == str(self.root)
-            ours = marked or process.info["cwd"] == str(self.root)
+            ours = marked or (process.info["cwd"] or "").startswith(str(self.root))
             if ours and process.info["status"] != "zombie" and process.pid != os.getpid():
                 found.append(process)
         return found

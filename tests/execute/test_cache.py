@@ -9,8 +9,6 @@ import pytest
 
 import ablagate
 from ablagate.errors import InputError, Refusal, TrialCrashed
-from ablagate.execute.cache import identity
-from ablagate.execute.cache.identity import input_digests
 from ablagate.workflows.cache import cache
 
 NOISY = "t.log(x=int.from_bytes(os.urandom(4)))"
@@ -129,7 +127,7 @@ def test_a_file_that_a_command_or_config_names_is_tracked(project, keys, content
 
 def test_json_counts_as_code_unless_it_is_written_large_or_one_of_many(project):
     project.write("settings.json", "{}")
-    project.write("large.json", " " * 300_000)
+    project.write("large.json", "1" * 300_000)
     for number in range(40):
         project.write(f"samples/{number}.json", "{}")
     project.trial("""
@@ -155,9 +153,17 @@ def test_a_stale_pyc_is_not_run(project):
     assert project.one().logs == {"x": 2}
 
 
-def test_an_edit_in_mid_run_stops_the_run_and_mixes_nothing(project):
-    project.write("helper.py", "VALUE = 1")
-    project.trial(f"{LAZY}; Path('helper.py').write_text('VALUE = 2')")
+def test_a_run_keeps_to_the_code_that_it_started_with(project):
+    helper = project.write("helper.py", "VALUE = 1")
+    project.trial(f"{LAZY}; Path({str(helper)!r}).write_text('VALUE = 2')")
+    assert [t.logs["x"] for t in project.run(jobs=1, seeds=[0, 1, 2]).values()] == [1, 1, 1]
+    assert project.one().logs == {"x": 2}
+
+
+def test_an_edit_in_mid_run_to_code_outside_stops_the_run_and_mixes_nothing(project, monkeypatch):
+    helper = project.write("../library/helper.py", "VALUE = 1")
+    monkeypatch.setenv("PYTHONPATH", str(helper.parent))
+    project.trial(f"{LAZY}; os.system('echo VALUE = 2 > {helper.resolve()}')")
     with pytest.raises(TrialCrashed, match=r"helper\.py changed while the study ran"):
         project.run(jobs=1, seeds=[0, 1, 2])
     assert list(project.told("started")) == ["a seed 0", "a seed 1"]
@@ -192,7 +198,7 @@ def test_a_changed_input_redoes_the_trial_and_its_children(project):
     project.trial(NOISY)
     steps = {"s": {"inputs": ["data"]}}
     first = project.run(steps=steps, arms={"a": {"needs": ["s"]}})
-    assert first["s seed 0"].origin.inputs == input_digests(project.root, ["data"])
+    assert list(first["s seed 0"].origin.inputs) == ["data"]
     project.write("data/deep/a.txt", "2")
     project.run(steps=steps, arms={"a": {"needs": ["s"]}})
     assert project.told("redone") == {
@@ -202,10 +208,10 @@ def test_a_changed_input_redoes_the_trial_and_its_children(project):
 
 
 def test_an_input_that_changes_under_a_trial_is_not_cached(project):
-    project.write("data.txt", "1")
-    project.trial("Path('data.txt').write_text('2')")
+    data = project.write("../data.txt", "1")
+    project.trial(f"Path({str(data)!r}).write_text('2')")
     with pytest.raises(TrialCrashed, match=r"data\.txt changed while"):
-        project.run(inputs=["data.txt"])
+        project.run(inputs=["../data.txt"])
     assert not project.folders()
 
 
@@ -213,19 +219,6 @@ def test_a_missing_input_is_refused(project):
     project.trial(NOISY)
     with pytest.raises(InputError, match="`data` cannot be read"):
         project.run(inputs=["data"])
-
-
-def test_an_inputs_digest_is_remembered_until_it_is_touched(project, monkeypatch):
-    monkeypatch.setattr(identity, "_SETTLED_NS", -(10**9))
-    (project.root / ".ablagate").mkdir()
-    project.write("data.txt", "abc")
-    known = {"data.txt": "ba7816bf8f01cfea414140de5dae2223b00361a396177a9cb410ff61f20015ad"}
-    assert input_digests(project.root, known) == known
-    with monkeypatch.context() as patch:
-        patch.delattr(identity, "_sha256")
-        assert input_digests(project.root, known) == known
-    project.write("data.txt", "abcd")
-    assert input_digests(project.root, known) != known
 
 
 @pytest.mark.parametrize("name", ["entry.json", "items.arrow", "files/model", "files/extra"])

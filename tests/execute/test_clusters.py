@@ -14,6 +14,7 @@ import pytest
 
 from ablagate.errors import InputError, TrialCrashed
 from ablagate.execute.backends import bundles
+from ablagate.execute.workspace.manifest import Blobs, scan
 from tests.execute.project import until
 
 STUDY = {"seeds": [0, 1], "inputs": ["data.txt"], "arms": {"a": {}, "b": {"from": "a"}}}
@@ -22,11 +23,13 @@ TRIAL = """
     assert b"ABLAGATE_KEY" not in Path("/proc/self/environ").read_bytes()
     print("on the driver's disk:", os.getcwd().startswith(os.path.dirname({gate!r})))
     value = random.random() + int(Path("data.txt").read_text())
+    value += len(Path("notes/found.bin").read_bytes()) + len(os.listdir("notes"))
+    Path("best.pt").open("x").close()
     (t.dir / "n").write_text(str(value))
     t.record(item=[0, 1], x=value + float((t.parent / "n").read_text() if t.parent else 0))
     gate = Path({gate!r})
     if t.seed == 1 and not t.parent and gate.exists() and not gate.with_name("held").exists():
-        gate.with_name("held").write_text(os.environ.get("NODE", ""))
+        gate.with_name("held").write_text(dict(os.environ).get("NODE", ""))
         while gate.exists(): time.sleep(0.01)
 """
 
@@ -36,13 +39,17 @@ def gate(project):
     """While this file exists, the first try at `a seed 1` waits, and writes `held` beside it."""
     gate = project.root.with_name("gate")
     project.write("data.txt", "5")
+    project.write("notes/found.bin", "undeclared")
     project.trial(TRIAL.format(gate=str(gate)))
     yield gate
     gate.unlink(missing_ok=True)
 
 
 def outcomes(found):
-    return {name: (trial.origin.results, trial.origin.code) for name, trial in found.items()}
+    return {
+        name: (trial.origin.results, trial.origin.code, trial.origin.inputs)
+        for name, trial in found.items()
+    }
 
 
 def run_and_strike(project, gate, strike, on):
@@ -103,7 +110,9 @@ def test_what_travels_to_ray_holds_no_key_ledger_or_environment(project, tmp_pat
     for name in ("net.py", "conf/ledger/a.yaml", *left):
         project.write(name, "text")
     project.write("key", "-----BEGIN OPENSSH PRIVATE" + " KEY-----\n")
-    bundles.unpack(bundles.pack_project(project.root), tmp_path / "worker")
+    (project.root / ".ablagate").mkdir()
+    manifest = Blobs(project.root).save(scan(project.root, []))
+    bundles.unpack(bundles.pack_project(project.root, manifest), tmp_path / "worker")
     sent = {path.name for path in (tmp_path / "worker").rglob("*") if path.is_file()}
     assert sent == {"net.py", "a.yaml"}
 
@@ -142,14 +151,15 @@ def test_slurm_gives_the_local_results_though_a_job_is_lost(project, gate, slurm
     assert {name for name, trial in found.items() if trial.origin.retries} == {"a seed 1"}
 
 
-def test_a_rerun_picks_up_a_slurm_job_that_is_still_going(project, gate, slurm):
+def test_a_rerun_picks_up_a_slurm_job_that_is_still_going(project, gate, slurm, monkeypatch):
     gate.touch()
     keys = STUDY | {"seeds": [1], "arms": {"a": {}}}
     with project.start({"on": "slurm"}, **keys) as driver:
         until(gate.with_name("held").exists)
         (ticket,) = until(lambda: list(project.root.glob(".ablagate/trials/*/*/ticket")))
         driver.kill()
-    gate.unlink()
+    monkeypatch.setenv("SQUEUE_PARTITION", "another")
+    threading.Timer(1.5, gate.unlink).start()
     assert project.one(on="slurm", **keys).origin.retries == 0
     assert project.folders() == [ticket.parent]
     assert "earlier run" in project.told("waiting")["a seed 1"]

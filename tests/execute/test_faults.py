@@ -17,7 +17,7 @@ STRAYS = """
     subprocess.Popen(["sleep", "600"])
     subprocess.run(["sh", "-c", "setsid sleep 600 &"])
 """
-HANGS = STRAYS + "    Path('hanging').touch(); time.sleep(600)"
+HANGS = STRAYS + "    signal_file('hanging').touch(); time.sleep(600)"
 
 
 @pytest.mark.parametrize(
@@ -30,14 +30,15 @@ HANGS = STRAYS + "    Path('hanging').touch(); time.sleep(600)"
         ("import ctypes; ctypes.string_at(0)", r"(?s)SIGSEGV.*net\.py"),
     ],
 )
-def test_a_crash_explains_itself_and_costs_only_that_trial(project, fault, message):
+def test_a_crash_explains_itself_and_costs_only_that_trial(project, monkeypatch, fault, message):
+    monkeypatch.setenv("HOME", str(project.root.parent))
     project.write(
         "net.py",
         f"""
         import os, sys
         def trial(t):
             t.log(x=1)
-            if t.seed == 1 and not os.path.exists("fixed"):
+            if t.seed == 1 and not os.path.exists(os.environ["HOME"] + "/fixed"):
                 print("last words")
                 {fault}
     """,
@@ -47,7 +48,7 @@ def test_a_crash_explains_itself_and_costs_only_that_trial(project, fault, messa
         project.run(**keys)
     assert "last words" in raised.value.message
     assert raised.value.fix.endswith("ablagate trial STUDY a --seed 1")
-    project.write("fixed", "")
+    project.beside("fixed").touch()
     project.run(**keys)
     assert list(project.told("started")) == ["a seed 1", "b seed 1"]
 
@@ -61,6 +62,7 @@ def test_a_trial_past_its_timeout_is_killed_with_all_that_it_started(project):
 
 def test_strays_die_with_their_own_trial_and_no_other(project):
     project.trial("""
+        os.chdir(signal_file("pids"))
         os.system(f"setsid sleep 600 & echo $! > {t.seed}.new; mv {t.seed}.new {t.seed}")
         if t.seed:
             while not os.path.exists("0") or os.path.exists(f"/proc/{int(Path('0').read_text())}"):
@@ -69,6 +71,7 @@ def test_strays_die_with_their_own_trial_and_no_other(project):
         while not os.path.exists("1"):
             time.sleep(0.01)
     """)
+    project.beside("pids").mkdir()
     assert project.run(jobs=2, seeds=[0, 1], resources={"timeout": 60})["a seed 1"].logs == {"x": 1}
     assert not project.processes()
 
@@ -88,7 +91,7 @@ def test_a_flood_of_output_is_bounded_and_its_end_is_kept(project):
 def test_no_process_outlives_the_driver(project, number):
     project.trial(HANGS)
     with project.start() as driver:
-        until((project.root / "hanging").exists)
+        until(project.beside("hanging").exists)
         os.killpg(driver.pid, number)
     until(lambda: not project.processes())
     assert not project.folders()
@@ -96,11 +99,12 @@ def test_no_process_outlives_the_driver(project, number):
 
 def test_a_lost_supervisor_costs_a_recorded_retry(project):
     project.trial("""
-        if not os.path.exists("killed"):
-            Path("killed").touch()
+        if not signal_file("killed").exists():
+            signal_file("killed").touch()
+            Path("left").touch()
             (t.dir / "partial").touch()
             os.kill(os.getppid(), 9); time.sleep(600)
-        t.log(x=len(os.listdir(t.dir)))
+        t.log(x=len(os.listdir(t.dir)) + os.path.exists("left"))
     """)
     trial = project.one()
     assert (trial.logs, trial.origin.retries) == ({"x": 0}, 1)
@@ -129,18 +133,18 @@ def test_kills_at_random_moments_lose_nothing_and_change_nothing(project):
 
 def test_two_runs_at_once_do_each_trial_once(project):
     project.trial("""
-        with open("ran", "a") as file: file.write("x")
-        while not os.path.exists("go"): time.sleep(0.01)
+        with open(signal_file("ran"), "a") as file: file.write("x")
+        while not signal_file("go").exists(): time.sleep(0.01)
         t.log(x=int.from_bytes(os.urandom(4)))
     """)
     with project.start(seeds=[0, 1, 2]) as first:
-        until((project.root / "ran").exists)
+        until(project.beside("ran").exists)
         with project.start(seeds=[0, 1, 2]) as second:
             assert "waiting\n" in second.stdout
-            project.write("go", "")
+            project.beside("go").touch()
             logs = [json.loads(each.stdout.readlines()[-1]) for each in (first, second)]
     assert logs[0] == logs[1]
-    assert (project.root / "ran").read_text() == "xxx"
+    assert project.beside("ran").read_text() == "xxx"
 
 
 @pytest.fixture
@@ -161,7 +165,7 @@ def test_a_disk_that_fills_at_any_point_is_a_crash_and_a_rerun_resumes(project, 
         small_disk(pages)
         with pytest.raises(TrialCrashed, match="No space left"):
             project.run(jobs=1, seeds=[*range(5)])
-    small_disk(100)
+    small_disk(150)
     found = project.run(seeds=[*range(5)])
     assert [t.items["x"].to_pylist() for t in found.values()] == [[n] * 900 for n in range(5)]
     assert project.told("reused")

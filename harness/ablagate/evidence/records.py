@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 from ablagate.evidence.observation import Observation
 from ablagate.study.plan import TrialKey
@@ -24,7 +24,7 @@ class Origin:
     code: dict[str, str] = field(default_factory=dict)
     """Each project file that it imported or ran, from the project root, to its `code_digest`."""
     inputs: dict[str, str] = field(default_factory=dict)
-    """Each of its `inputs` to the digest of its content."""
+    """All else that it read, and its `inputs`, to digests; see `execute.cache.reads`."""
     environment: dict[str, str] = field(default_factory=dict)
     """`python`, `platform`, `ablagate` and each library that it imported, to its version."""
     study: str = ""
@@ -36,6 +36,9 @@ class Origin:
     """How often it was started again after its worker was lost."""
     reused: bool = False
     """Whether this run took it from the cache."""
+    leaks: dict[str, Literal["borrowed", "resumed", "foreign"]] = field(default_factory=dict)
+    """Files that void it: another trial wrote them, it read and then rewrote them, or they are
+    code that is not its arm's."""
 
 
 @dataclass(frozen=True)

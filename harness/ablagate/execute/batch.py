@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Literal
 
+from ablagate.errors import TrialCrashed
 from ablagate.execute import crashes
 from ablagate.execute.cache.completed import CompletedTrials
 from ablagate.execute.cache.files import digest_of
@@ -13,7 +14,6 @@ from ablagate.execute.cache.store import remove, seal
 from ablagate.execute.collect import collect
 from ablagate.execute.crashes import Unusable
 from ablagate.execute.events import Event, Notify
-from ablagate.execute.named_files import named_files
 from ablagate.execute.schedule import Schedule, Task, Work
 from ablagate.runtime.job import Ending, Job
 from ablagate.study.plan import TrialKey
@@ -40,7 +40,8 @@ class Batch:
         self._ready: deque[TrialKey] = deque()
         self._dependents: defaultdict[TrialKey, list[TrialKey]] = defaultdict(list)
         self._crashes: list[crashes.Crash] = []
-        self._changes: dict[str, None] = {}
+        self._stop: TrialCrashed | None = None
+        """What ends the run, once the trials that are under way have finished."""
 
     def run(self, keys: list[TrialKey], ahead: list[TrialKey]) -> None:
         """Complete `keys`, and use spare room for `ahead`. Prerequisites are among them.
@@ -57,9 +58,9 @@ class Batch:
                     self._ready.append(key)
         self._admit()
         self._awaited = {key for key in keys if key not in self._completed.evidence}
-        self._schedule.drain(until=lambda: not self._awaited and not self._changes)
-        if self._changes:
-            raise crashes.changed_during_run(list(self._changes))
+        self._schedule.drain(until=lambda: not self._awaited and not self._stop)
+        if self._stop:
+            raise self._stop
         if self._awaited:
             order = {key: position for position, key in enumerate((*keys, *ahead))}
             failed = sorted(self._crashes, key=lambda crash: order.get(crash.key, len(order)))
@@ -70,7 +71,7 @@ class Batch:
 
     def job(self, key: TrialKey) -> Job:
         job = self._completed.job(key, self._completed.cache.new_attempt(self._recipes.slot(key)))
-        return replace(job, conditions=self._token(key), named_files=named_files(job))
+        return replace(job, conditions=self._token(key))
 
     def still_needed(self, key: TrialKey) -> bool:
         reasons = self._completed.take(key, tidy=True)
@@ -99,6 +100,10 @@ class Batch:
                 crashes.Crash(task.key, str(error), ending.tail, task.job.folder.log)
             )
             self._notify(Event("failed", task.key, str(error)))
+        except TrialCrashed as error:
+            self._stop = self._stop or error
+            self._schedule.halt()
+            self._notify(Event("failed", task.key, error.message))
         self._admit()
 
     def _admit(self) -> None:
@@ -123,26 +128,26 @@ class Batch:
         return [job for job in self._completed.submitted(key) if job.conditions == self._token(key)]
 
     def _keep(self, task: Task, ending: Ending) -> None:
-        key, snapshot = task.key, self._recipes.snapshot
+        key, snapshot = task.key, self._recipes.snapshot(task.key.arm)
         arm = self._study.arms[key.arm]
         conditions = self._completed.conditions(key)
-        trial, used = collect(task.job, arm, snapshot)
+        trial, used, results, changes = collect(task.job, arm, snapshot, ending.touched)
         assert trial.origin is not None
         if self._on == "ray":  # a later run can check only this machine's libraries
             names = sorted({library for site in used.versions.values() for library in site})
             ours = {name: snapshot.version(OURS, name) for name in names}
             used = replace(used, versions={OURS: ours})
-        changes = list(snapshot.inputs_changed(arm.inputs))
+        changes += snapshot.inputs_changed(arm.inputs)
         if not changes:
             origin = replace(
                 trial.origin,
-                inputs=used.files | conditions.inputs,
+                inputs=used.reads | conditions.inputs,
                 study=self._study.name,
                 executor=self._on,
                 retries=task.retries,
             )
             trial = replace(trial, seconds=round(ending.seconds, 4), origin=origin)
-            entry = seal(task.job.folder, trial, conditions, used)
+            entry = seal(task.job.folder, trial, conditions, used, results)
             if not task.resumed:
                 snapshot.meet(origin.code, used)
             changes = list(snapshot.changes_since(origin.code, used))
@@ -152,6 +157,4 @@ class Batch:
         elif task.resumed:
             self._schedule.add(key)
         else:
-            self._changes |= dict.fromkeys(changes)
-            self._schedule.halt()
-            self._notify(Event("failed", key, changes[0]))
+            raise crashes.changed_during_run(changes[:MAX_REASONS])

@@ -52,11 +52,20 @@ def crashed(study: Study, crashes: list[Crash]) -> TrialCrashed:
     return TrialCrashed("\n".join(lines), fix=fix)
 
 
+def unreadable(key: TrialKey, phrase: str, folder: Path) -> TrialCrashed:
+    return TrialCrashed(
+        f"{key} {phrase}.",
+        fix=f"The trial is kept, in {shown(folder)}. If you change how `results` reads it, "
+        "it does not run again.",
+    )
+
+
 def changed_during_run(changes: list[str]) -> TrialCrashed:
     return TrialCrashed(
         f"{', '.join(changes)} while the study ran, and old and new results are never mixed.",
         fix="Run again to redo the trials that this affects, or undo the change to keep them. "
-        "If trials write that file themselves, have them write under their own folder.",
+        "If trials write it themselves, list its folder in `shared`. On a cluster, a variable "
+        "must have the same value on the workers as here.",
     )
 
 

@@ -7,15 +7,17 @@ import subprocess
 import threading
 from collections.abc import Iterator
 
+from ablagate.evidence.records import TrialEvidence
 from ablagate.execute.backends.executor import too_few_gpus
 from ablagate.execute.cache.completed import CompletedTrials
 from ablagate.execute.cache.locks import RunFolder
 from ablagate.execute.cache.store import Cache
-from ablagate.execute.collect import finished_journals, reported
+from ablagate.execute.collect import finished_journals
 from ablagate.execute.crashes import Unusable
 from ablagate.execute.recipes import Recipes, check_templates
+from ablagate.execute.results import results_files, with_results
 from ablagate.execute.worker import machine
-from ablagate.execute.worker.shared_results import SharedResults
+from ablagate.execute.worker.workspaces import Workspaces
 from ablagate.runtime import environment
 from ablagate.runtime.job import Job, failure_of
 from ablagate.study.plan import Arm, Study, TrialKey
@@ -25,7 +27,7 @@ def run_in_foreground(study: Study, key: TrialKey) -> None:
     """Prerequisites come from the cache, or else run first in the same way. Raises Unusable."""
     recipes = Recipes(study)
     keys = recipes.with_prerequisites([key])
-    with contextlib.closing(RunFolder(recipes.root)) as run_folder:
+    with contextlib.closing(RunFolder(recipes.root)) as run_folder, contextlib.closing(recipes):
         completed = CompletedTrials(recipes, Cache(run_folder.folder))
         completed.take_all(keys[:-1])
         folders = completed.folders()
@@ -45,17 +47,21 @@ def _run(job: Job, arm: Arm) -> None:
     gpus = machine.gpus()
     if job.gpus is not None and job.gpus > len(gpus):
         raise too_few_gpus(job.gpus, len(gpus))
-    job.save()
-    devices = [] if job.gpus is None else [",".join(gpus[: job.gpus])]
-    child = environment.python("runtime.child", job.path, *devices)
-    with contextlib.closing(SharedResults(job)), _interrupts_left_to_child():
-        code = subprocess.call(child, env=environment.for_worker(job.cpus))
+    devices = None if job.gpus is None else ",".join(gpus[: job.gpus])
+    child = environment.python("runtime.child", job.path, *([] if devices is None else [devices]))
+    with contextlib.closing(Workspaces()) as workspaces, _interrupts_left_to_child():
+        job = workspaces.lend(job, devices)
+        variables = environment.for_worker(job.cpus) | environment.declared(job)
+        code = subprocess.call(child, env=variables, cwd=job.start)
+        workspaces.take_back(job)
     if failure := failure_of(code):
         raise Unusable(failure)
     finished_journals(job)
     if arm.results is not None and arm.results.file is not None:
         try:
-            reported(job, arm.results)
+            with_results(
+                TrialEvidence(), arm.results, job.folder.path, results_files(job, job.folder)
+            )
         except ValueError as error:
             raise Unusable(str(error)) from None
 

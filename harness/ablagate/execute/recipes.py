@@ -1,11 +1,12 @@
 """Turn a study's trials into slots, conditions and jobs, none of which holds an arm's name."""
 
+import contextlib
 import functools
 import os
 import sys
 from collections import Counter
 from collections.abc import Iterable, Mapping
-from dataclasses import astuple
+from dataclasses import astuple, replace
 from pathlib import Path
 
 from ablagate.errors import InputError
@@ -14,9 +15,13 @@ from ablagate.execute.cache.identity import Conditions, Snapshot
 from ablagate.execute.cache.store import CachedTrial
 from ablagate.execute.sources import Sources
 from ablagate.execute.worker import machine
+from ablagate.execute.workspace.checkout import Checkout
+from ablagate.execute.workspace.manifest import Blobs, Manifest, scan
 from ablagate.runtime import command, libraries
-from ablagate.runtime.job import Job
+from ablagate.runtime.job import CACHE, Job
+from ablagate.runtime.tracking.links import is_shared, shared_folders
 from ablagate.study.expression import Name, Point, terms, walk
+from ablagate.study.launch import Flags
 from ablagate.study.loading.document import choices
 from ablagate.study.plan import Arm, Study, TrialKey
 
@@ -31,10 +36,37 @@ class Recipes:
             )
         self.study = study
         self.root = study.root.resolve()
-        self.snapshot = Snapshot(self.root)
+        self._snapshots: dict[object, Snapshot] = {}
+        self._checkouts = contextlib.ExitStack()
         self._sources: dict[object, Sources] = {}
         self._traced = _fully_traced(study)
         self._kinds = _kinds(study)
+
+    def close(self) -> None:
+        self._checkouts.close()
+
+    def snapshot(self, name: str) -> Snapshot:
+        """The project as that arm's trials see it: as it was when the run first looked."""
+        shared = self.study.arms[name].shared
+        if shared not in self._snapshots:
+            for folder in shared_folders(str(self.root), shared):
+                if not os.path.exists(folder):
+                    os.makedirs(folder, exist_ok=True)
+            root, manifest = self._lay_out(scan(self.root, list(shared)))
+            first = next(iter(self._snapshots.values()), Snapshot(self.root))
+            self._snapshots[shared] = first.beside(root, manifest, frozenset())
+        return self._snapshots[shared]
+
+    def lacks_shared_data(self) -> bool:
+        names = {name for arm in self.study.arms.values() for name in arm.shared}
+        folders = map(Path, shared_folders(str(self.root), names))
+        return any(not any(folder.glob("*")) for folder in folders if not folder.is_file())
+
+    def _lay_out(self, manifest: Manifest) -> tuple[Path, str]:
+        checkout, name = Checkout(self.root, "run"), Blobs(self.root).save(manifest)
+        self._checkouts.callback(checkout.release)
+        checkout.lay_out(name)
+        return checkout.root, name
 
     def slot(self, key: TrialKey) -> str:
         earlier = self.study.prerequisites(key)
@@ -48,9 +80,10 @@ class Recipes:
             "cpus": str(arm.resources.cpus),
             "gpus": self._machine_gpus if gpus is None else str(gpus),
             "trace": "all" if arm.name in self._traced else "sampled",
+            "shared": ", ".join(arm.shared) or "nothing",
         }
         try:
-            inputs = self.snapshot.inputs(arm.inputs)
+            inputs = self.snapshot(arm.name).inputs(arm.inputs)
         except InputError as error:
             raise InputError(error.message, at=arm.at, fix=error.fix) from None
         identities = [earlier[name].identity for name in self._prerequisite_names(arm.name)]
@@ -59,17 +92,23 @@ class Recipes:
     def job(self, key: TrialKey, path: Path, earlier: Mapping[str, Path]) -> Job:
         """`earlier` holds the files of each prerequisite."""
         arm = self.study.arms[key.arm]
-        found = self.sources(arm)
+        found, snapshot = self.sources(arm), self.snapshot(arm.name)
         frameworks = ["numpy"] * ("numpy" in found.names or found.torch) + ["torch"] * found.torch
         return Job(
             path=str(path),
-            root=str(self.root),
+            project=str(self.root),
+            manifest=snapshot.manifest,
+            marks=str(self.root / CACHE / "marks"),
+            key=snapshot.reads.key,
             seed=key.seed,
             config=dict(sorted(arm.config_at(key.point).items())),
             run=arm.run,
             command=None if arm.command is None else list(arm.command),
             results_file=arm.results.file if arm.results else None,
-            keep_stdout=bool(arm.results and arm.results.stdout),
+            flags={k: v for k, v in vars(arm.flags or Flags()).items() if v is not None},
+            env=dict(arm.env),
+            cwd=arm.cwd,
+            shared=list(arm.shared),
             parent=None if arm.parent is None else str(earlier[arm.parent]),
             needs={name: str(earlier[name]) for name in sorted(arm.needs)},
             inputs=list(arm.inputs),
@@ -87,7 +126,7 @@ class Recipes:
         return arm.resources.gpus
 
     def sources(self, arm: Arm) -> Sources:
-        entry = (arm.run, arm.command)
+        entry = (arm.run, arm.command, arm.cwd)
         if entry not in self._sources:
             self._sources[entry] = Sources(self.root, arm, filter(os.path.isabs, sys.path))
         return self._sources[entry]
@@ -117,12 +156,12 @@ class Recipes:
 
 def templates(arm: Arm) -> list[str]:
     file = arm.results.file if arm.results else None
-    return [*(arm.command or ()), *filter(None, [file])]
+    return [*(arm.command or ()), *filter(None, [file]), *arm.env.values()]
 
 
 def check_templates(arm: Arm) -> None:
-    """Refuse a name between braces that nothing would fill."""
-    blank = Job("", "", 0, arm.config_at(arm.points[0]), needs=dict.fromkeys(arm.needs, ""))
+    """Refuse a name between braces that nothing would fill, and results that trials would share."""
+    blank = Job("", "/project", 0, arm.config_at(arm.points[0]), needs=dict.fromkeys(arm.needs, ""))
     known = {*command.values(blank), *["parent"] * (arm.parent is not None)}
     whole = [template for template in templates(arm) if template != command.FLAGS]
     for name in command.fields(whole):
@@ -132,6 +171,18 @@ def check_templates(arm: Arm) -> None:
         if name not in known:
             fix = f"{choices(name, sorted(known), 'names')} For plain braces, write {{{{{name}}}}}."
             raise InputError(f"`{arm.name}` has nothing to fill {{{name}}}.", at=arm.at, fix=fix)
+    file = arm.results.file if arm.results else None
+    if file is not None:
+        job = replace(blank, path="/own", results_file=file, cwd=arm.cwd, shared=list(arm.shared))
+        job = replace(job, parent="/other", needs=dict.fromkeys(arm.needs, "/other"))
+        where = command.results_glob(job) or ""
+        outside = where.startswith(("/", "../")) and not where.startswith(f"{job.folder.files}/")
+        if outside or is_shared(job, where):
+            raise InputError(
+                f"Every trial could write to `{file}`, so it cannot hold one trial's results.",
+                at=arm.at,
+                fix="Name a file under {dir}, or by its path in the project and outside `shared`.",
+            )
 
 
 def _kinds(study: Study) -> dict[tuple[str, Point], str]:
@@ -150,7 +201,8 @@ def _kinds(study: Study) -> dict[tuple[str, Point], str]:
         done.add(arm.name)
         for name in filter(None, (arm.parent, *arm.needs)):
             add(study.arms[name])
-        entry = [arm.run, arm.command, arm.reseed, arm.results and astuple(arm.results)]
+        entry: list[object] = [arm.run, arm.command, arm.reseed, arm.results and arm.results.file]
+        entry += [arm.cwd, sorted(arm.env.items()), astuple(arm.flags or Flags())]
         parent = arm.parent and kinds[arm.parent, ()]
         needs = [(name, kinds[name, ()]) for name in sorted(arm.needs)]
         for point in arm.points:
@@ -158,8 +210,9 @@ def _kinds(study: Study) -> dict[tuple[str, Point], str]:
             kinds[arm.name, point] = f"{kind}-{twins[kind]}"
             twins[kind] += 1
 
-    for name in sorted(study.arms):
-        add(study.arms[name])
+    # Controls first, so that they keep their numbers whatever is set against them.
+    for arm in sorted(study.arms.values(), key=lambda arm: (arm.role != "control", arm.name)):
+        add(arm)
     return kinds
 
 

@@ -64,6 +64,7 @@ class Runner:
     ) -> None:
         self._stop_executor(cancel=kind is None)
         self._batch.close()
+        self._recipes.close()
         self._run_folder.close()
 
     def preflight(self, updates: int = UPDATES) -> dict[TrialKey, TrialEvidence]:

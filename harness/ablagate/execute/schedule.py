@@ -3,18 +3,16 @@
 import bisect
 from collections import deque
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Protocol
 
 from filelock import FileLock
 
 from ablagate.execute.backends.executor import Executor
-from ablagate.execute.cache.files import digest_of
 from ablagate.execute.cache.locks import RunFolder
 from ablagate.execute.cache.store import remove
 from ablagate.execute.events import Event, Notify
 from ablagate.execute.recipes import Recipes
-from ablagate.runtime import command
 from ablagate.runtime.job import Ending, Job
 from ablagate.study.plan import TrialKey
 
@@ -30,7 +28,7 @@ class Task:
     job: Job
     retries: int = 0
     resumed: bool = False
-    locks: list[FileLock] = field(default_factory=list)
+    lock: FileLock | None = None
 
 
 class Work(Protocol):
@@ -64,6 +62,8 @@ class Schedule:
         self._announced: set[str] = set()
         self._running: dict[str, Task] = {}
         self._halted = False
+        self._filling = recipes.lacks_shared_data()
+        """The first trial runs alone, or two would download into one folder."""
 
     def add(self, key: TrialKey) -> None:
         arm = self._recipes.study.arms[key.arm]
@@ -108,7 +108,7 @@ class Schedule:
 
     def _start_what_fits(self) -> None:
         for resources, queue in list(self._queues.items()):
-            while queue and not self._halted and self._executor().has_room(*resources):
+            while queue and self._may_start() and self._executor().has_room(*resources):
                 key = queue.popleft()
                 task = Task(key, self._work.job(key))
                 if not self._lock(task):
@@ -121,6 +121,9 @@ class Schedule:
                 else:
                     self._unlock(task)
 
+    def _may_start(self) -> bool:
+        return not self._halted and not (self._filling and self._running)
+
     def _start(self, task: Task) -> None:
         self._running[task.job.path] = task
         task.job.save()
@@ -131,32 +134,25 @@ class Schedule:
         if ending.lost and task.retries < MAX_RETRIES:
             remove(task.job.folder.path)
             self._notify(Event("retried", task.key, f"it {ending.failure}"))
-            self._start(
-                Task(task.key, self._work.job(task.key), task.retries + 1, locks=task.locks)
-            )
+            self._start(Task(task.key, self._work.job(task.key), task.retries + 1, lock=task.lock))
             return
+        self._filling = self._filling and ending.failure is not None
         try:
             self._work.ended(task, ending)
         finally:
             self._unlock(task)
 
     def _lock(self, task: Task) -> bool:
-        wanted = {}
-        if not task.job.preflight:
-            wanted[self._recipes.slot(task.key)] = "for another run, which is doing this trial"
-        if shared := command.shared_results_path(task.job):
-            why = f"for its turn at {shared.name}; put {{dir}} in `results` to run trials together"
-            wanted[digest_of(str(shared))[:24]] = why
-        for name, why in wanted.items():
-            if (lock := self._run_folder.try_lock(name)) is None:
-                self._unlock(task)
-                if name not in self._announced:
-                    self._announced.add(name)
-                    self._notify(Event("waiting", task.key, why))
-                return False
-            task.locks.append(lock)
-        return True
+        if task.job.preflight:
+            return True
+        slot = self._recipes.slot(task.key)
+        task.lock = self._run_folder.try_lock(slot)
+        if task.lock is None and slot not in self._announced:
+            self._announced.add(slot)
+            self._notify(Event("waiting", task.key, "for another run, which is doing this trial"))
+        return task.lock is not None
 
     def _unlock(self, task: Task) -> None:
-        while task.locks:
-            task.locks.pop().release()
+        if task.lock is not None:
+            task.lock.release()
+            task.lock = None

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from ablagate.evidence.code import parsed
 from ablagate.runtime import command
-from ablagate.runtime.tracking import code_name
+from ablagate.runtime.tracking.places import code_name
 from ablagate.study.plan import Arm
 
 _TORCH = frozenset(
@@ -26,7 +26,7 @@ class Sources:
 
     def __init__(self, root: Path, arm: Arm, elsewhere: Iterable[str] = ()) -> None:
         self._root = root
-        self._bases = [root, root / "src", *map(Path, elsewhere)]
+        self._bases = [*dict.fromkeys([root / arm.cwd, root]), root / "src", *map(Path, elsewhere)]
         self.files: dict[str, bytes] = {}
         """By their names from the root."""
         self.trees: dict[str, ast.Module] = {}
@@ -36,10 +36,10 @@ class Sources:
         """Every top-level module that is imported, and every program that is called."""
         module = arm.run.partition(":")[0] if arm.run else None
         arguments = [module] if module else list(arm.command or ())
-        programs = command.programs(root, arguments)
+        programs = command.programs(root, arguments, arm.cwd)
         if "-m" in arguments[:-1]:
             module = arguments[arguments.index("-m") + 1] + ".__main__"
-        named = (code_name(root, os.path.normpath(root / each)) for each in arguments)
+        named = (code_name(root, os.path.normpath(root / arm.cwd / each)) for each in arguments)
         scripts = [name for name in named if name and name in programs]
         entries = [*self._module(module or "", self._bases), *scripts]
         self.entry = entries[-1] if entries else None

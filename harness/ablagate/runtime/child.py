@@ -10,6 +10,7 @@ import importlib
 import inspect
 import os
 import pkgutil
+import re
 import signal
 import sys
 import threading
@@ -29,11 +30,12 @@ SHOW_STACK = signal.SIGUSR2
 def main(job: Job, devices: str | None = None) -> NoReturn:
     status = 1
     try:
-        os.chdir(job.root)
-        os.environ.update(environment.thread_limits(job.cpus), PWD=job.root)
+        os.chdir(job.start)
+        os.environ.update(environment.thread_limits(job.cpus) | environment.declared(job))
+        os.environ["PWD"] = str(job.start)
         os.environ[JOB_VARIABLE] = job.path
         if devices is not None:
-            os.environ["CUDA_VISIBLE_DEVICES"] = devices
+            os.environ[environment.device_variable()] = devices
         status = _execute(job) if job.run is None else _call(job, job.run)
     except BaseException:
         traceback.print_exc()
@@ -50,7 +52,10 @@ def preload(modules: Iterable[str]) -> None:
 
 def _execute(job: Job) -> int:
     arguments = command.arguments(job)
-    Journal(job.folder.journals).write(named=command.programs(Path(job.root), arguments))
+    named = command.programs(Path(job.root), arguments, job.cwd)
+    scripts = [os.fsdecode(text) for name, text in named.items() if command.is_shell(name, text)]
+    variables = set(re.findall(r"\$\{?([A-Za-z_]\w*)", " ".join([*arguments, *scripts])))
+    Journal(job.folder.journals).write(named=named, variables=variables)
     launchers.prepare(job)
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # Python ignores it, and exec would keep that
     try:
@@ -69,10 +74,10 @@ def _call(job: Job, entry: str) -> int:
     module, _, name = entry.partition(":")
     sys.argv = [module]
     if module.endswith(".py") or "/" in module:
-        script = Path(job.root, module)
+        script = job.start / module
         sys.path.insert(0, str(script.parent))
         module = script.stem
-    sys.path.insert(0, job.root)
+    sys.path[:0] = dict.fromkeys([str(job.start), job.root])
     session = Session(job)
     session.observe()
     try:

@@ -1,5 +1,6 @@
 """Fill in a command's templates, and find the project's programs that it names."""
 
+import glob
 import json
 import os
 import re
@@ -9,13 +10,14 @@ from pathlib import Path
 from typing import Any
 
 from ablagate.runtime.job import Job
-from ablagate.runtime.tracking import code_name
+from ablagate.runtime.tracking.places import code_name
 
 FLAGS = "{flags}"
 MAX_PROGRAMS = 200
 
 _FIELD = re.compile(r"\{\{(?P<literal>[^\W\d][\w.\-]*)\}\}|(?<!\$)\{(?P<name>[^\W\d][\w.\-]*)\}")
 _WORD = re.compile(r"[\w./+\-]+")
+_HYDRA_WORD = re.compile(r"(?!(?i:true|false|null|inf|nan)$)[A-Za-z_/][\w./\-]*", re.ASCII)
 _SHELLS = (".sh", ".bash", ".zsh")
 SCRIPTS = (*_SHELLS, ".py", ".r", ".jl", ".js", ".mjs", ".ts", ".rb", ".pl", ".lua", ".m", ".jar")
 
@@ -47,22 +49,23 @@ def arguments(job: Job) -> list[str]:
     filled: list[str] = []
     for template in job.command or ():
         if template == FLAGS:
-            filled += _flags(job.config)
+            filled += _flags(job.config, **job.flags)
         else:
             filled.append(_filled(template, known))
     return filled
 
 
-def results_path(job: Job) -> Path | None:
+def variables(job: Job) -> dict[str, str]:
+    return {name: _filled(template, values(job)) for name, template in job.env.items()}
+
+
+def results_glob(job: Job) -> str | None:
+    """An absolute path in the trial's own folder, or else one from the root."""
     if job.results_file is None:
         return None
-    return Path(os.path.normpath(Path(job.root, _filled(job.results_file, values(job)))))
-
-
-def shared_results_path(job: Job) -> Path | None:
-    """The results file, if it lies where other trials and earlier runs could write too."""
-    path = results_path(job)
-    return None if path is None or path.is_relative_to(job.folder.files) else path
+    known = {name: glob.escape(_text(value)) for name, value in values(job).items()}
+    pattern = _filled(job.results_file.replace("[", "[[]"), known)
+    return os.path.normpath(os.path.join(glob.escape(job.cwd), pattern))
 
 
 def words(argument: str) -> list[str]:
@@ -70,10 +73,10 @@ def words(argument: str) -> list[str]:
     return [argument, argument.partition("=")[2], *_WORD.findall(argument)]
 
 
-def programs(root: Path, arguments: Iterable[str]) -> dict[str, bytes]:
+def programs(root: Path, arguments: Iterable[str], cwd: str = "") -> dict[str, bytes]:
     """The project's scripts and executables that are named, or that its shell scripts name."""
     found: dict[str, bytes] = {}
-    waiting = [(root, word) for argument in arguments for word in words(argument)]
+    waiting = [(root / cwd, word) for argument in arguments for word in words(argument)]
     while waiting and len(found) < MAX_PROGRAMS:
         base, word = waiting.pop()
         path = os.path.normpath(base / word)
@@ -84,12 +87,16 @@ def programs(root: Path, arguments: Iterable[str]) -> dict[str, bytes]:
         runnable = suffix in SCRIPTS or (not suffix and os.access(path, os.X_OK))
         if name is not None and name not in found and runnable:
             content = found[name] = Path(path).read_bytes()
-            if suffix in _SHELLS or re.match(rb"#!.*sh\b", content):
+            if is_shell(name, content):
                 named = {w.lstrip("/") for w in _WORD.findall(content.decode(errors="replace"))}
                 waiting += [
-                    (place, w) for place in (root, Path(path).parent) for w in sorted(named)
+                    (place, w) for place in (root / cwd, Path(path).parent) for w in sorted(named)
                 ]
     return found
+
+
+def is_shell(name: str, content: bytes) -> bool:
+    return name.lower().endswith(_SHELLS) or bool(re.match(rb"#!.*sh\b", content))
 
 
 def _filled(template: str, known: Mapping[str, Any]) -> str:
@@ -105,12 +112,40 @@ def _flattened(config: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[st
         yield f"{prefix}{key}", value
 
 
-def _flags(config: Mapping[str, Any]) -> Iterator[str]:
-    for key, value in config.items():
-        if value is not None and value is not False:
-            yield f"--{key}"
-            if value is not True:
-                yield from map(_text, value if isinstance(value, list) else [value])
+def _flags(
+    config: Mapping[str, Any], style: str = "space", booleans: str = "bare", dashes: bool = False
+) -> Iterator[str]:
+    for key, value in _flattened(config) if style == "hydra" else config.items():
+        name = key.replace("_", "-") if dashes else key
+        if style == "hydra":
+            if not (isinstance(value, dict) and value):
+                yield f"{name}={_hydra(value)}"
+        elif isinstance(value, bool) and booleans in ("bare", "negate"):
+            if value or booleans == "negate":
+                yield f"--{name}" if value else f"--no-{name}"
+        elif value is not None:
+            spell = _python if booleans == "python" else _text
+            if style == "equals":
+                yield f"--{name}={spell(value)}"
+            else:
+                yield f"--{name}"
+                yield from map(spell, value if isinstance(value, list) else [value])
+
+
+def _python(value: Any) -> str:
+    return repr(value) if isinstance(value, bool | list | dict) else _text(value)
+
+
+def _hydra(value: Any) -> str:
+    """Text is quoted where Hydra would take it for a sweep, a number or its own syntax."""
+    if isinstance(value, list):
+        return f"[{','.join(map(_hydra, value))}]"
+    if isinstance(value, dict):
+        return f"{{{','.join(f'{key}:{_hydra(each)}' for key, each in value.items())}}}"
+    if isinstance(value, str) and not _HYDRA_WORD.fullmatch(value):
+        escaped = re.sub(r"(\\*)('|$)", lambda m: m[1] * 2 + m[2].replace("'", "\\'"), value)
+        return f"'{escaped}'"
+    return _text(value)
 
 
 def _text(value: Any) -> str:

@@ -6,12 +6,14 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-from ablagate.runtime.job import JOB_VARIABLE
+from ablagate.runtime import command
+from ablagate.runtime.job import JOB_VARIABLE, Job
 
 STARTUP = str(Path(__file__).with_name("startup"))
 """The folder whose `sitecustomize` attaches a Python process to its trial."""
 
 _WITHHELD = ("ABLAGATE_KEY", JOB_VARIABLE)
+_DEVICES = ("HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES")
 _THREAD_POOLS = ("OMP", "MKL", "OPENBLAS", "NUMEXPR", "RAYON")
 
 
@@ -23,6 +25,19 @@ def for_worker(cpus: int) -> dict[str, str]:
     variables["PYTHONHASHSEED"] = "0"
     variables["PYTHONUNBUFFERED"] = "1"
     return variables | thread_limits(cpus)
+
+
+def declared(job: Job) -> dict[str, str]:
+    """Its arm's `env`."""
+    variables = command.variables(job)
+    if "PYTHONPATH" in variables:
+        variables["PYTHONPATH"] = os.pathsep.join([STARTUP, variables["PYTHONPATH"]])
+    return variables
+
+
+def device_variable() -> str:
+    """The one that has the last word on which GPUs are seen. AMD's runtime also obeys CUDA's."""
+    return next((name for name in _DEVICES if name in os.environ), "CUDA_VISIBLE_DEVICES")
 
 
 def thread_limits(cpus: int) -> dict[str, str]:

@@ -4,12 +4,15 @@ A job never holds the name of its arm, so neither does anything that a trial can
 """
 
 import json
+import os
 import signal
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
 
 CACHE = ".ablagate"
+LEVELS_ABOVE = 3
+"""How far above its root a workspace looks like the project, so that `../data` is found."""
 JOB_VARIABLE = "ABLAGATE_TRIAL"
 """Holds the job's folder in every process of a trial."""
 
@@ -33,7 +36,7 @@ class Folder:
     journals = _Child("journals")
     log = _Child("log.txt")
     stdout = _Child("stdout.txt")
-    captured = _Child("captured")  # where a results file from outside `files` is moved
+    outputs = _Child("outputs")  # what it wrote in its workspace
     wrappers = _Child("bin")
     stopped = _Child("stopped")  # present once preflight has seen enough
     ticket = _Child("ticket")  # present while a cluster holds the job, which may outlive its driver
@@ -44,21 +47,23 @@ class Folder:
 
 @dataclass(frozen=True)
 class Job:
-    """Paths are absolute on the worker's machine. `command` and `results_file` are templates."""
+    """Paths are absolute on the worker. `command`, `results_file` and `env` hold templates."""
 
     path: str
-    root: str
+    project: str
+    """The user's own folder, which the trial leaves alone."""
     seed: int
     config: dict[str, Any]
     run: str | None = None
     command: list[str] | None = None
     results_file: str | None = None
-    keep_stdout: bool = False
+    flags: dict[str, Any] = field(default_factory=dict)
+    env: dict[str, str] = field(default_factory=dict)
+    cwd: str = ""
+    shared: list[str] = field(default_factory=list)
     parent: str | None = None
     needs: dict[str, str] = field(default_factory=dict)
     inputs: list[str] = field(default_factory=list)
-    named_files: dict[str, list[int]] = field(default_factory=dict)
-    """The files that its command or config names, with their sizes and times."""
     cpus: int = 1
     gpus: int | None = None
     """None where the study does not say and the code might use them."""
@@ -70,10 +75,41 @@ class Job:
     """For a preflight, how many updates it looks at."""
     conditions: str = ""
     """A digest of its inputs and prerequisites, by which a later run recognises the job."""
+    manifest: str = ""
+    """The file that says what its workspace holds."""
+    marks: str = ""
+    """The folder that says which trial last wrote each file outside a workspace."""
+    key: str = ""
+    """For digests of what may be secret."""
+    root: str = ""
+    """Its workspace. The worker fills in this and the rest."""
+    inherited: dict[str, str] = field(default_factory=dict)
+    """The digest of each environment variable that it starts with."""
+    gpu: str = ""
+    """The models of the GPUs that it sees."""
 
     @property
     def folder(self) -> Folder:
         return Folder(Path(self.path))
+
+    @property
+    def start(self) -> Path:
+        return Path(self.root or self.project, self.cwd)
+
+    @property
+    def keeps_stdout(self) -> bool:
+        return self.command is not None and self.results_file is None
+
+    def original(self, path: str) -> str:
+        """The user's path for an absolute one that may lie in the workspace or just above it."""
+        ours, theirs = self.root, self.project
+        for _ in range(LEVELS_ABOVE + 1):
+            if f"{path}/".startswith(f"{ours}/"):
+                return os.path.normpath(theirs.rstrip("/") + path[len(ours) :] or "/")
+            if theirs == "/":
+                break
+            ours, theirs = ours.rpartition("/")[0], theirs.rpartition("/")[0] or "/"
+        return path
 
     def save(self) -> None:
         """Make the folder ready for a worker."""
@@ -99,6 +135,8 @@ class Ending:
     timed_out: bool = False
     lost: bool = False
     """Its worker went away, through no fault of the trial."""
+    touched: list[str] = field(default_factory=list)
+    """The files and links of its workspace whose access times show that something read them."""
 
 
 def failure_of(code: int) -> str | None:

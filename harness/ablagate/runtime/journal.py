@@ -24,8 +24,20 @@ class Message:
     """Project files as they were when it loaded them."""
     named: dict[str, bytes] = field(default_factory=dict)
     """Programs that the command names, as they were when it started."""
+    files: dict[str, int] = field(default_factory=dict)
+    """Other files that it read, with their modification times. Paths from here on are absolute."""
+    edited: set[str] = field(default_factory=set)
+    """Those of them that it opened for writing too."""
+    globs: set[str] = field(default_factory=set)
+    """Stand for files that are too many to name."""
+    listings: set[str] = field(default_factory=set)
+    """Globs of which it asked for the names. A listed folder is `folder/*`."""
+    missing: set[str] = field(default_factory=set)
     written: set[str] = field(default_factory=set)
-    """Files that would count as code, had it not written them."""
+    """What it wrote outside its workspace."""
+    borrowed: set[str] = field(default_factory=set)
+    """What it read there that another trial wrote."""
+    variables: set[str] = field(default_factory=set)
     modules: dict[str, str] = field(default_factory=dict)
     """Each place where it looked for a module, such as `models/net`, to the file found, or ""."""
     read: set[str] = field(default_factory=set)

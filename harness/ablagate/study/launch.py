@@ -1,6 +1,8 @@
 """How the trials of an arm are started."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Literal
 
 from ablagate.study.results import Results
 
@@ -12,6 +14,16 @@ class Resources:
     """None if not said: the trial sees the machine's GPUs, as it would when run by hand."""
     timeout: float | None = None
     """Seconds."""
+
+
+@dataclass(frozen=True)
+class Flags:
+    """How `{flags}` spells a config."""
+
+    style: Literal["space", "equals", "hydra"] = "space"
+    booleans: Literal["bare", "negate", "python", "json"] | None = None
+    """None if not said: as `bare`, where that cannot lose a difference between arms."""
+    dashes: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,3 +38,9 @@ class Launch:
     resources: Resources = Resources()
     reseed: bool = False
     """Whether the trial's seed is mixed into any seed that the script sets."""
+    shared: tuple[str, ...] = ()
+    """Folders that all trials write to in common, from the project root."""
+    flags: Flags | None = None
+    env: Mapping[str, str] = field(default_factory=dict)
+    cwd: str = ""
+    """From the project root."""

@@ -8,7 +8,8 @@ from pathlib import Path
 
 from ablagate.errors import InputError
 from ablagate.execute.cache.files import walk_input
-from ablagate.runtime.tracking import ENVIRONMENT_MARKERS
+from ablagate.execute.workspace.checkout import Checkout
+from ablagate.runtime.tracking.places import ENVIRONMENT_MARKERS
 
 MAX_FILE_BYTES = 10 << 20
 """A larger file of the project travels only if `inputs` names it."""
@@ -17,8 +18,17 @@ MAX_PROJECT_BYTES = 500 << 20
 _LEFT_BEHIND = ("__pycache__", "node_modules", "site-packages")
 
 
-def pack_project(root: Path) -> bytes:
-    """The project's small files, without its ledger, environments or hidden files."""
+def pack_project(project: Path, manifest: str) -> bytes:
+    """The snapshot's small files, without its environments or hidden files."""
+    checkout = Checkout(project, "run")
+    try:
+        checkout.lay_out(manifest)
+        return _pack_small_files(checkout.root)
+    finally:
+        checkout.release()
+
+
+def _pack_small_files(root: Path) -> bytes:
     names, total = [], 0
     for path in _project_files(root):
         if (size := path.stat().st_size) <= MAX_FILE_BYTES:
@@ -56,7 +66,7 @@ def _project_files(root: Path) -> Iterator[Path]:
     for current, folders, files in os.walk(root, followlinks=True):
         here = Path(current)
         foreign = here != root and any(name in folders + files for name in ENVIRONMENT_MARKERS)
-        if foreign or here == root / "ledger" or here.resolve() in seen:
+        if foreign or here.resolve() in seen:
             folders.clear()
             continue
         seen.add(here.resolve())

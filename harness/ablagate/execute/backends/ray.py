@@ -19,6 +19,7 @@ from ablagate.execute.backends import bundles
 from ablagate.execute.backends.executor import CLUSTER_JOBS, too_few_gpus
 from ablagate.execute.worker.output import last_lines
 from ablagate.execute.worker.pool import run_alone
+from ablagate.execute.workspace.manifest import Blobs, scan
 from ablagate.observe.patches import Patches
 from ablagate.runtime import environment
 from ablagate.runtime.job import CACHE, Ending, Job
@@ -46,8 +47,8 @@ class RayExecutor:
         return len(self._tasks) < self._jobs
 
     def start(self, job: Job) -> None:
-        project = [self._bundle(bundles.pack_project, self._root)]
-        project += [self._bundle(bundles.pack_input, self._root, name) for name in job.inputs]
+        project = [self._bundle(bundles.pack_input, self._root, name) for name in job.inputs]
+        project.append(self._bundle(bundles.pack_project, self._root, job.manifest))
         paths = filter(None, (job.parent, *job.needs.values()))
         earlier = {path: self._bundle(bundles.pack_folder, Path(path)) for path in paths}
         task = self._work.options(
@@ -104,15 +105,26 @@ def _work(
         moved = {path: str(root / CACHE / f"read-{index}") for index, path in enumerate(earlier)}
         for path, bundle in earlier.items():
             bundles.unpack(ray.get(bundle), Path(moved[path]))
+        for name in (
+            CACHE,
+            *(name for name in job.shared if not name.startswith(("/", "..", "~"))),
+        ):
+            (root / name).mkdir(parents=True, exist_ok=True)
         here = replace(
             job,
             path=str(root / CACHE / "trial"),
-            root=str(root),
+            project=str(root),
+            manifest=Blobs(root).save(scan(root, job.shared)),
+            marks=job.marks if os.path.isdir(os.path.dirname(job.marks)) else _local_marks(),
             parent=job.parent and moved[job.parent],
             needs={name: moved[path] for name, path in job.needs.items()},
         )
         here.save()
         return run_alone(here), bundles.pack_folder(here.folder.path)
+
+
+def _local_marks() -> str:
+    return os.path.join(tempfile.gettempdir(), f"ablagate-marks-{os.getuid()}")
 
 
 def _connect() -> bool:

@@ -18,15 +18,14 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import submitit
-from filelock import FileLock
 from submitit.core.utils import FailedJobError
 
 from ablagate.errors import InputError
 from ablagate.execute.backends.executor import CLUSTER_JOBS
-from ablagate.execute.cache.files import digest_of, write_whole
+from ablagate.execute.cache.files import write_whole
 from ablagate.execute.worker.output import tail_of
 from ablagate.execute.worker.pool import run_alone
-from ablagate.runtime import command, environment
+from ablagate.runtime import environment
 from ablagate.runtime.job import CACHE, Ending, Job
 
 MAX_ARRAY = 1000
@@ -82,7 +81,7 @@ class SlurmExecutor:
         kept = self._root / CACHE / "trials"
         jobs = self._submitted.values()
         if stopped := [s for s in jobs if cancel or kept not in s.job.folder.path.parents]:
-            subprocess.run(["scancel", *(s.id for s in stopped)], capture_output=True, check=False)
+            _cancel([each.id for each in stopped])
         for each in stopped:
             each.job.folder.ticket.unlink(missing_ok=True)
 
@@ -118,7 +117,7 @@ class SlurmExecutor:
         self._asked, self._pause = time.monotonic(), min(self._pause * 1.2, QUEUE_SECONDS[1])
         asking = ["squeue", "--all", "--array", "-h", "-o", "%i", "-u", getpass.getuser()]
         with contextlib.suppress(OSError, subprocess.SubprocessError):  # a busy controller
-            queued = subprocess.check_output(asking, text=True, stderr=subprocess.DEVNULL).split()
+            queued = _ask(asking).split()
             for each in self._submitted.values():
                 each.absences = 0 if each.id in queued else each.absences + 1
 
@@ -129,6 +128,7 @@ class SlurmExecutor:
             return Ending(**json.loads(folder.ending.read_bytes()))
         if submitted.absences < 2:
             return None
+        _cancel([submitted.id])  # if it is alive after all, it must not run beside its retry
         tail = tail_of(self._logs / f"{submitted.id}_0_log.out")
         if "DUE TO TIME LIMIT" in tail:
             why = "reached Slurm's time limit; set `resources.timeout` to ask for more"
@@ -136,13 +136,21 @@ class SlurmExecutor:
         return Ending(submitted.job.path, f"lost its Slurm job {submitted.id}", tail, lost=True)
 
 
+def _ask(command: list[str]) -> str:
+    """Variables such as SQUEUE_PARTITION and SCANCEL_STATE would hide our jobs."""
+    variables = {k: v for k, v in os.environ.items() if not k.startswith(("SQUEUE_", "SCANCEL_"))}
+    return subprocess.check_output(command, text=True, stderr=subprocess.DEVNULL, env=variables)
+
+
+def _cancel(ids: list[str]) -> None:
+    with contextlib.suppress(OSError, subprocess.SubprocessError):  # they have ended
+        _ask(["scancel", *ids])
+
+
 def _work(path: str) -> None:
     # submitit ignores scancel's signal, and would end the job at its early warning of the limit.
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
     signal.signal(signal.SIGUSR2, lambda *_: None)
     job = Job.load(path)
-    with contextlib.ExitStack() as held:
-        if shared := command.shared_results_path(job):  # the driver's lock may have died with it
-            held.enter_context(FileLock(Path(job.root, CACHE, "locks", digest_of(str(shared)))))
-        ending = run_alone(job)
+    ending = run_alone(job)
     write_whole(job.folder.ending, json.dumps(vars(ending)).encode())

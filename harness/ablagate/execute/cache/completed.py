@@ -1,6 +1,6 @@
 """The trials that a run holds so far, and the rule by which it takes one from the cache."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
@@ -8,8 +8,9 @@ from ablagate.evidence.records import TrialEvidence
 from ablagate.evidence.sharing import sharing
 from ablagate.execute.cache.identity import Conditions
 from ablagate.execute.cache.store import Cache, CachedTrial, read_entry, remove
-from ablagate.execute.crashes import Unusable
+from ablagate.execute.crashes import Unusable, unreadable
 from ablagate.execute.recipes import Recipes
+from ablagate.execute.results import with_results
 from ablagate.runtime.job import Job
 from ablagate.study.plan import TrialKey
 
@@ -27,6 +28,13 @@ class CompletedTrials:
         self._read_by_others = {name for arm in arms for name in (arm.parent, *arm.needs)}
 
     def put(self, key: TrialKey, entry: CachedTrial, trial: TrialEvidence) -> None:
+        """Raises TrialCrashed if its results cannot be read as the study says."""
+        kept = {name: path for name, (path, _) in entry.results.items()}
+        results = self.recipes.study.arms[key.arm].results
+        try:
+            trial = with_results(trial, results, entry.folder.path, kept)
+        except ValueError as error:
+            raise unreadable(key, str(error), entry.folder.path) from None
         self.evidence[key] = sharing(trial, self._firsts.setdefault(key.arm, trial))
         if key.arm in self._read_by_others:
             self._entries[key] = entry
@@ -77,7 +85,8 @@ class CompletedTrials:
                 if tidy:
                     remove(folder.path)
         for entry in sorted(entries, key=lambda entry: entry.origin.finished):
-            reasons = list(self.recipes.snapshot.changes_since(entry.origin.code, entry.used))
+            reasons = [f"{name} was not its own" for name in entry.origin.leaks]
+            reasons += self.recipes.snapshot(key.arm).changes_since(entry.origin.code, entry.used)
             reasons += conditions.changes_since(entry.conditions)
             if reasons:
                 continue
@@ -88,7 +97,7 @@ class CompletedTrials:
                 remove(entry.folder.path)
         return reasons
 
-    def take_all(self, keys: list[TrialKey]) -> None:
+    def take_all(self, keys: Iterable[TrialKey]) -> None:
         """Take those that are cached. Each key comes after its prerequisites."""
         for key in keys:
             if key not in self.evidence and not self.missing_prerequisites(key):

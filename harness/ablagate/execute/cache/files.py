@@ -13,6 +13,9 @@ from ablagate.runtime.job import CACHE
 
 _IGNORED = frozenset({"__pycache__", ".DS_Store"})
 
+SETTLED_NS = 2 * 10**9
+"""A file younger than this could change again without its times showing it."""
+
 Stamp = tuple[int, int, int]
 
 

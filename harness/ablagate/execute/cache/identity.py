@@ -4,33 +4,20 @@ Its config, seed and entry point name a *slot* in the cache. Everything else is 
 entry in that slot, so that a trial which must be redone can say which condition changed.
 """
 
-import contextlib
 import hashlib
 import os
-import time
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from importlib.machinery import (
-    EXTENSION_SUFFIXES,
-    ExtensionFileLoader,
-    FileFinder,
-    SourceFileLoader,
-)
 from pathlib import Path
 
 from ablagate.errors import InputError
 from ablagate.evidence.code import code_digest
-from ablagate.execute.cache.files import digest_of, stamp, walk_input, write_whole
+from ablagate.execute.cache.reads import ABSENT, ENV, GLOB, LIST, Reads, shown
 from ablagate.runtime import libraries
-from ablagate.runtime.job import CACHE
-from ablagate.runtime.tracking import module_file
+from ablagate.runtime.tracking.code import finder_of
 
 OURS = ""
 """Stands for the driver's own folders of installed packages, wherever they are."""
-
-_LOADERS = ((ExtensionFileLoader, EXTENSION_SUFFIXES), (SourceFileLoader, [".py"]))
-_SETTLED_NS = 2 * 10**9
-"""A file younger than this could change again without its times showing it."""
 
 
 @dataclass(frozen=True)
@@ -60,26 +47,39 @@ class Used:
     """Each folder of installed packages, to the libraries from it, as the driver has them."""
     modules: dict[str, str]
     """Each place in the project where it looked for a module, to the file found there, or ""."""
-    files: dict[str, str]
-    """The digests of the large or binary files that its command or config named."""
+    reads: dict[str, str]
+    """Files, folders and variables; see `reads`."""
 
 
 def _differing(one: Mapping[str, str], other: Mapping[str, str]) -> list[str]:
     return sorted({name for name, _ in one.items() ^ other.items()})
 
 
+def input_digests(root: Path, paths: Iterable[str]) -> dict[str, str]:
+    return {path: Reads(root).digest(path) for path in paths}
+
+
 class Snapshot:
     """The one version of each file and library that a run uses: the first that it meets."""
 
-    def __init__(self, root: Path) -> None:
-        self._root = root
+    def __init__(self, project: Path, root: Path | None = None, manifest: str = "") -> None:
+        """`root` is a checkout of `manifest`. Without one, this looks at the project itself."""
+        self.project, self.root, self.manifest = project, root or project, manifest
+        self.reads = Reads(project, root)
+        self.revised: frozenset[str] = frozenset()
+        """The files that are not the working tree's."""
         self._sites = libraries.own_sites()
         self._code: dict[str, str | None] = {}
         self._modules: dict[str, str] = {}
-        self._finders: dict[str, FileFinder] = {}
         self._versions: dict[tuple[str, str], str | None] = {}
-        self._inputs: dict[str, tuple[str, str]] = {}
+        self._met: dict[str, str] = {}
         self._digests: dict[bytes, str] = {}
+
+    def beside(self, root: Path, manifest: str, revised: frozenset[str]) -> "Snapshot":
+        """Of another revision, which must meet the same version of all that it leaves alone."""
+        other = Snapshot(self.project, root, manifest)
+        other.revised, other._met = revised, self._met
+        return other
 
     def digest(self, name: str, content: bytes) -> str:
         known = hashlib.sha256(os.fsencode(name) + b"\0" + content).digest()
@@ -89,40 +89,30 @@ class Snapshot:
 
     def on_disk(self, name: str) -> str | None:
         try:
-            return self.digest(name, (self._root / name).read_bytes())
+            return self.digest(name, self.reads.path(name).read_bytes())
         except OSError:
             return None
 
-    def name(self, noted: str) -> str:
-        """From the project root, for a path that a journal gives in full as it lies outside."""
-        return os.path.relpath(noted, self._root) if os.path.isabs(noted) else noted
-
     def site_name(self, site: str) -> str:
-        return OURS if site in self._sites else os.path.relpath(site, self._root)
+        return OURS if site in self._sites else os.path.relpath(site, self.project)
 
     def version(self, site: str, library: str) -> str | None:
         if (site, library) not in self._versions:
-            sites = self._sites if site == OURS else [str(self._root / site)]
+            sites = self._sites if site == OURS else [str(self.project / site)]
             self._versions[site, library] = libraries.version_in(sites, library)
         return self._versions[site, library]
 
     def inputs(self, paths: Iterable[str]) -> dict[str, str]:
-        for path in paths:
-            if path not in self._inputs:
-                self._inputs[path] = _input(self._root, path)
-        return {path: self._inputs[path][1] for path in paths}
+        found = {path: self._read(path) for path in paths}
+        for path in (path for path in found if found[path] == ABSENT):
+            raise InputError(
+                f"The input `{path}` cannot be read.",
+                fix="`inputs` lists files or folders, by their path from the project root.",
+            )
+        return found
 
     def inputs_changed(self, paths: Iterable[str]) -> Iterator[str]:
-        for path in paths:
-            if not (self._root / path).exists():
-                yield f"{path} was removed"
-            elif self.digest_now(path) != self._inputs[path][1]:
-                yield f"{path} changed"
-
-    def digest_now(self, path: str) -> str:
-        now = _input(self._root, path, self._inputs.get(path))
-        self._inputs.setdefault(path, now)
-        return now[1]
+        return (f"{path} changed" for path in paths if self._now(path) != self._read(path))
 
     def meet(self, code: Mapping[str, str], used: Used) -> None:
         """Take a fresh trial's version of each file that this run has not met."""
@@ -130,6 +120,9 @@ class Snapshot:
             self._code.setdefault(name, digest)
         for place, found in used.modules.items():
             self._modules.setdefault(place, found)
+        for name, digest in used.reads.items():
+            if not name.startswith(ENV):
+                self._met.setdefault(self._key(name), digest)
 
     def changes_since(self, code: Mapping[str, str], used: Used) -> Iterator[str]:
         for name, digest in code.items():
@@ -143,58 +136,35 @@ class Snapshot:
             removed = then in code and self._code[then] is None
             if (found := self._modules[place]) != then and not removed:
                 yield f"{found or then} was added"
-        for name, digest in used.files.items():
-            if not (self._root / name).is_file() or self.inputs([name])[name] != digest:
-                yield f"{name} changed"
+        for name, digest in used.reads.items():
+            if self._read(name) != digest:
+                yield f"{shown(name)} {'was added' if digest == ABSENT else 'changed'}"
         for site, libraries_used in used.versions.items():
             for library, version in libraries_used.items():
                 if (now := self.version(site, library)) != version:
                     yield f"{library} changed from {version or 'absent'} to {now or 'absent'}"
 
+    def _read(self, name: str) -> str:
+        if (key := self._key(name)) not in self._met:
+            self._met[key] = self._now(name)
+        return self._met[key]
+
+    def _now(self, name: str) -> str:
+        try:
+            return self.reads.digest(name)
+        except OSError:
+            return ABSENT
+
+    def _key(self, name: str) -> str:
+        start = name.removeprefix(GLOB).removeprefix(LIST).partition("*")[0]
+        revised = any(each.startswith(start) for each in self.revised)
+        return f"{self.manifest} {name}" if revised else name
+
     def _module_at(self, place: str) -> str:
-        folder, module = os.path.split(os.path.normpath(self._root / place))
-        if folder not in self._finders:
-            self._finders[folder] = FileFinder(folder, *_LOADERS)
-        return self.name(module_file(self._root, self._finders[folder].find_spec(module)))
-
-
-def input_digests(root: Path, paths: Iterable[str]) -> dict[str, str]:
-    """The SHA-256 of each file, or of the names and contents in each folder."""
-    return {path: _input(root, path)[1] for path in paths}
-
-
-def _input(root: Path, name: str, known: tuple[str, str] | None = None) -> tuple[str, str]:
-    """A digest of the input's sizes and times, or "" if too recent to trust, and of its content."""
-    path = root / name
-    try:
-        if path.is_dir():
-            stamps = sorted((each, stamp(status)) for each, status in walk_input(path))
-        else:
-            stamps = [("", stamp(path.stat()))]
-        outline = digest_of([name, stamps])
-        if known is not None and known[0] == outline:
-            return known
-        memo = root / CACHE / "inputs" / digest_of(name)
-        with contextlib.suppress(OSError):
-            remembered = memo.read_bytes().decode(errors="replace").split()
-            if len(remembered) == 3 and remembered[::2] == [outline, digest_of(remembered[:2])]:
-                return outline, remembered[1]
-        settled = all(changed < time.time_ns() - _SETTLED_NS for _, (*_, changed) in stamps)
-        contents = {each: _sha256(path / each) for each, _ in stamps}
-    except OSError as error:
-        raise InputError(
-            f"The input `{name}` cannot be read: {error.strerror}.",
-            fix="`inputs` lists files or folders that exist, by their path from the project root.",
-        ) from None
-    digest = contents.get("") or digest_of(contents)
-    if not settled:
-        return "", digest
-    with contextlib.suppress(OSError):  # a project with no cache, or one that is read-only
-        memo.parent.mkdir(exist_ok=True)
-        write_whole(memo, f"{outline} {digest} {digest_of([outline, digest])}".encode())
-    return outline, digest
-
-
-def _sha256(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+        folder, module = os.path.split(os.path.normpath(self.reads.path(place)))
+        finder = finder_of(folder)
+        finder.invalidate_caches()
+        spec = finder.find_spec(module)
+        if spec is None or spec.origin is None:
+            return ""
+        return os.path.join(os.path.dirname(place), os.path.relpath(spec.origin, folder))

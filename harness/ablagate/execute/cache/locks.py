@@ -9,6 +9,7 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
+from ablagate.execute.cache.files import write_whole
 from ablagate.execute.cache.store import remove
 from ablagate.runtime.job import CACHE
 
@@ -48,6 +49,9 @@ class RunFolder:
         if not ignore.is_file() or not ignore.stat().st_size:
             ignore.write_text("*\n")
         with cache_lock(root):
+            if not (self.folder / "key").exists():
+                write_whole(self.folder / "key", os.urandom(32).hex().encode())
+                (self.folder / "key").chmod(0o600)
             live_runs(root)
             self.scratch.mkdir(parents=True)
             self._alive = FileLock(self.scratch / "lock", thread_local=False)

@@ -37,6 +37,8 @@ class CachedTrial:
     files: dict[str, tuple[str, Stamp]]
     items: str | None
     """Their checksum."""
+    results: dict[str, tuple[str, str]]
+    """What a command left as its results: each name, to its path from the folder and checksum."""
 
     @property
     def origin(self) -> Origin:
@@ -67,9 +69,11 @@ class CachedTrial:
         """Its evidence, or None if anything in the folder is damaged."""
         if self.altered_files():
             return None
-        if self.items is None:
-            return self.evidence
         with contextlib.suppress(OSError):
+            if any(checksum(self.folder.path / path) != was for path, was in self.results.values()):
+                return None
+            if self.items is None:
+                return self.evidence
             content = self.folder.items.read_bytes()
             if xxhash.xxh3_128_hexdigest(content) == self.items:
                 return replace(self.evidence, items=pa.ipc.open_stream(content).read_all())
@@ -110,15 +114,18 @@ def read_entry(folder: Folder) -> CachedTrial | None:
         plain = json.loads(content)
         evidence = record_from_json(plain["evidence"])
         conditions, used = Conditions(**plain["conditions"]), Used(**plain["used"])
+        results = {name: (path, digest) for name, (path, digest) in plain["results"].items()}
     except (OSError, ValueError, KeyError, TypeError):  # the last two: another version's format
         return None
     if not evidence.origin or not evidence.origin.identity.startswith(folder.path.parent.name):
         return None
     files = {name: (digest, tuple(times)) for name, (digest, times) in plain["files"].items()}
-    return CachedTrial(folder, evidence, conditions, used, files, plain["items"])
+    return CachedTrial(folder, evidence, conditions, used, files, plain["items"], results)
 
 
-def seal(folder: Folder, trial: TrialEvidence, conditions: Conditions, used: Used) -> CachedTrial:
+def seal(
+    folder: Folder, trial: TrialEvidence, conditions: Conditions, used: Used, kept: dict[str, str]
+) -> CachedTrial:
     """Make a finished attempt an entry, and give it its identity.
 
     The identity covers what it made as well as what it was made from, so that the children of a
@@ -138,8 +145,9 @@ def seal(folder: Folder, trial: TrialEvidence, conditions: Conditions, used: Use
             writer.write_table(trial.items)
         folder.items.write_bytes(buffer := sink.getvalue())
         items = xxhash.xxh3_128_hexdigest(buffer)
+    results = {name: (path, checksum(folder.path / path)) for name, path in kept.items()}
     made = [trial.origin.results, {name: digest for name, (digest, _) in files.items()}]
-    content = digest_of([vars(conditions), trial.origin.code, used.versions, used.files, made])
+    content = digest_of([vars(conditions), trial.origin.code, used.versions, used.reads, made])
     origin = replace(trial.origin, identity=f"{folder.path.parent.name}-{content[:24]}")
     evidence = replace(trial, items=None, origin=origin)
     plain = {
@@ -148,14 +156,15 @@ def seal(folder: Folder, trial: TrialEvidence, conditions: Conditions, used: Use
         "used": vars(used),
         "files": files,
         "items": items,
+        "results": results,
     }
     text = json.dumps(plain).encode()
     write_whole(folder.entry, xxhash.xxh3_128_hexdigest(text).encode() + b"\n" + text)
-    for scaffold in (folder.job, folder.ticket, folder.ending, folder.stdout):
+    for scaffold in (folder.job, folder.ticket, folder.ending):
         scaffold.unlink(missing_ok=True)
     remove(folder.journals)
     remove(folder.wrappers)
-    return CachedTrial(folder, evidence, conditions, used, files, items)
+    return CachedTrial(folder, evidence, conditions, used, files, items, results)
 
 
 def remove(path: Path) -> None:

@@ -86,9 +86,10 @@ class Pool:
         self._links.clear()
 
     def _supervisor(self, cpus: int, modules: tuple[str, ...]) -> _Link:
-        variables = environment.for_worker(cpus)
+        # CUDA then numbers GPUs as nvidia-smi does, and not by their speed.
+        variables = {"CUDA_DEVICE_ORDER": "PCI_BUS_ID"} | environment.for_worker(cpus)
         if modules:
-            variables["CUDA_VISIBLE_DEVICES"] = ""
+            variables[environment.device_variable()] = ""
         errors = tempfile.TemporaryFile()  # noqa: SIM115 - closed with the link
         process = subprocess.Popen(
             environment.python(
@@ -133,7 +134,7 @@ class Pool:
 
 def run_alone(job: Job) -> Ending:
     """Run a saved job to its end on a cluster's worker, with the GPUs that the cluster gave it."""
-    pool = _worker_pool(os.environ.get("CUDA_VISIBLE_DEVICES"))
+    pool = _worker_pool(os.environ.get(environment.device_variable()))
     pool.start(job, "" if job.gpus == 0 else None)
     while not (endings := pool.wait(60)):
         pass

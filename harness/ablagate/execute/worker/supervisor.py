@@ -16,7 +16,7 @@ import time
 
 from ablagate.execute.worker.output import Log
 from ablagate.execute.worker.preload import preload
-from ablagate.execute.worker.shared_results import SharedResults
+from ablagate.execute.worker.workspaces import Workspaces
 from ablagate.runtime import child, environment, processes
 from ablagate.runtime.job import Ending, Job, failure_of
 
@@ -37,7 +37,6 @@ class Running:
         self.started = time.monotonic()
         self.deadline = None if job.timeout is None else self.started + job.timeout
         self.timed_out = False
-        self.results = SharedResults(job)
 
     def pipe(self, *logs: Log) -> int:
         reader, writer = os.pipe()
@@ -66,24 +65,26 @@ class Running:
             self.deadline = now + _SECONDS_TO_SHOW_STACK
         self.timed_out = True
 
-    def ending(self, code: int) -> Ending:
+    def ending(self, code: int, workspaces: Workspaces) -> Ending:
         failure = failure_of(code)
         if self.timed_out:
             failure = f"ran past its timeout of {self.job.timeout:g} s"
         elif failure is None and not self.stdout.complete:
             failure = "printed results that could not be saved; the disk may be full"
+        seconds, touched = time.monotonic() - self.started, []
         try:
-            self.results.close()
+            touched = workspaces.take_back(self.job)
         except OSError as error:
-            failure = failure or f"left results that could not be moved: {error}"
-        seconds = time.monotonic() - self.started
-        return Ending(self.job.path, failure, self.log.tail(), seconds, self.timed_out)
+            failure = failure or f"left files that could not be kept: {error}"
+        tail = self.log.tail()
+        return Ending(self.job.path, failure, tail, seconds, self.timed_out, touched=touched)
 
 
 class Supervisor:
     def __init__(self, requests: int, answers: int, *, fork: bool) -> None:
         self._requests, self._answers, self._fork = requests, answers, fork
         self._running: dict[int, Running] = {}
+        self._workspaces = Workspaces()
         self._selector = selectors.PollSelector()
         self._signals, self._wakeup = os.pipe()
 
@@ -100,9 +101,7 @@ class Supervisor:
             for pid in self._running:
                 processes.kill_group(pid)
             processes.kill_orphans(spared=())
-            for trial in self._running.values():
-                with contextlib.suppress(OSError):
-                    trial.results.close()
+            self._workspaces.close()
 
     def _loop(self) -> None:
         unread = b""
@@ -129,9 +128,9 @@ class Supervisor:
 
     def _start(self, path: str, devices: str | None) -> None:
         try:
-            trial = Running(Job.load(path))
+            trial = Running(self._workspaces.lend(Job.load(path), devices))
             errors = trial.pipe(trial.log)
-            output = trial.pipe(trial.log, trial.stdout) if trial.job.keep_stdout else errors
+            output = trial.pipe(trial.log, trial.stdout) if trial.job.keeps_stdout else errors
             trial.pid = self._launch(trial, devices, output, errors)
         except OSError as error:
             self._answer(vars(Ending(path, f"could not start: {error}")))
@@ -144,11 +143,14 @@ class Supervisor:
         self._answer({"path": path, "pid": trial.pid})
 
     def _launch(self, trial: Running, devices: str | None, output: int, errors: int) -> int:
-        if not self._fork:
+        # Libraries read variables as they load, and so does Python.
+        if not self._fork or (trial.job.run and trial.job.env):
             trial.process = subprocess.Popen(
                 environment.python(
                     "runtime.child", trial.job.path, *([] if devices is None else [devices])
                 ),
+                env=os.environ | environment.declared(trial.job),
+                cwd=trial.job.start,
                 stdout=output,
                 stderr=errors,
                 start_new_session=True,
@@ -186,7 +188,7 @@ class Supervisor:
                 with contextlib.suppress(KeyError):
                     self._selector.unregister(reader)
                 os.close(reader)
-            self._answer(vars(trial.ending(os.waitstatus_to_exitcode(status))))
+            self._answer(vars(trial.ending(os.waitstatus_to_exitcode(status), self._workspaces)))
 
     def _answer(self, message: dict[str, object]) -> None:
         with open(self._answers, "w", closefd=False) as answers:

@@ -1,17 +1,20 @@
 """The keys that say how trials start. The top level sets them for every arm."""
 
+import json
+import os
 import re
 from dataclasses import replace
-from typing import TypeVar
+from typing import Any, Literal, TypeVar
 
 from pydantic import Field
 
-from ablagate.study.launch import Launch
+from ablagate.study.launch import Flags, Launch
 from ablagate.study.loading.document import Document, KeyPath
 from ablagate.study.loading.results import ResultsKey, build_results
-from ablagate.study.loading.values import Command, Names, Seconds, Spec, Text
+from ablagate.study.loading.values import Command, Names, Seconds, Spec, Text, Value
 
 L = TypeVar("L", bound=Launch)
+_RESERVED = re.compile(r"ABLAGATE_\w+|\w+_VISIBLE_DEVICES|.*\W.*|", re.DOTALL)
 _ENTRY = re.compile(r"[\w.\-/]+:[\w.]+")
 
 
@@ -21,6 +24,12 @@ class ResourcesSpec(Spec):
     timeout: Seconds | None = None
 
 
+class FlagsSpec(Spec):
+    style: Literal["space", "equals", "hydra"] | None = None
+    booleans: Literal["bare", "negate", "python", "json"] | None = None
+    dashes: bool | None = Field(None, description="Write batch_size as --batch-size.")
+
+
 class LaunchSpec(Spec):
     run: Text | None = Field(None, description="module:function, called with a Trial.")
     command: Command | None = Field(None, description="A program to start, never by a shell.")
@@ -28,6 +37,10 @@ class LaunchSpec(Spec):
     inputs: Names = Field([], description="Data whose content is part of a trial's identity.")
     resources: ResourcesSpec | None = None
     reseed: bool | None = Field(None, description="Mix the trial's seed into the script's own.")
+    shared: Names = Field([], description="Folders of downloads or prepared data, for all trials.")
+    flags: FlagsSpec | None = Field(None, description="How {flags} spells the config.")
+    env: dict[str, Value] = Field({}, description="Environment variables; they may hold templates.")
+    cwd: Text | None = Field(None, description="The folder of the project where trials start.")
 
 
 def overlaid(doc: Document, path: KeyPath, base: L, spec: LaunchSpec) -> L:
@@ -46,11 +59,32 @@ def overlaid(doc: Document, path: KeyPath, base: L, spec: LaunchSpec) -> L:
             fix = "A `run` function reports through t.record and t.log. Remove `results`."
             raise doc.error((*path, "results"), "`results` goes with `command`.", fix)
         base = replace(base, results=build_results(doc, (*path, "results"), spec.results))
-    resources = vars(spec.resources) if spec.resources else {}
+    if spec.flags:
+        base = replace(base, flags=replace(base.flags or Flags(), **_given(spec.flags)))
+    if spec.cwd:
+        cwd = os.path.normpath(spec.cwd)
+        if os.path.isabs(cwd) or cwd.partition("/")[0] == "..":
+            fix = "Name a folder by its path from the project root."
+            raise doc.error((*path, "cwd"), f"`{spec.cwd}` is outside the project.", fix)
+        base = replace(base, cwd="" if cwd == "." else cwd)
+    for name in filter(_RESERVED.fullmatch, spec.env):
+        fix = "Devices are set by `resources`. A name has letters, digits and _."
+        raise doc.error((*path, "env", name), f"`env` cannot set `{name}`.", fix)
+    env = {k: v if isinstance(v, str) else json.dumps(v) for k, v in spec.env.items()}
+    shared = {os.path.normpath(name) for name in spec.shared}
+    if "." in shared:
+        fix = "Name the folders that hold downloads or prepared data, such as `data`."
+        raise doc.error((*path, "shared"), "The whole project cannot be shared.", fix)
     return replace(
         base,
         results=None if path and base.run else base.results,
         reseed=base.reseed if spec.reseed is None else spec.reseed,
         inputs=tuple(sorted({*base.inputs, *spec.inputs})),
-        resources=replace(base.resources, **{k: v for k, v in resources.items() if v is not None}),
+        resources=replace(base.resources, **_given(spec.resources)),
+        shared=tuple(sorted({*base.shared, *shared})),
+        env=dict(sorted({**base.env, **env}.items())),
     )
+
+
+def _given(spec: Spec | None) -> dict[str, Any]:
+    return {key: value for key, value in vars(spec).items() if value is not None} if spec else {}

@@ -1,0 +1,49 @@
+"""Copy on write, for the large files and folders that a workspace links to and does not hold."""
+
+import contextlib
+import os
+import shutil
+from collections.abc import Iterable
+
+from ablagate.runtime.job import Job
+from ablagate.runtime.tracking.places import within
+
+
+def make_private(job: Job, name: str, *, keep: bool = True) -> None:
+    """Make it safe to change `name`, a path from the root. Without `keep`, a file is emptied."""
+    if not is_shared(job, name):
+        steps = name.split(os.sep)
+        for depth in range(1, len(steps) + 1):
+            _replace_link(job, os.sep.join(steps[:depth]), keep)
+
+
+def is_shared(job: Job, name: str) -> bool:
+    path = os.path.normpath(os.path.join(job.project, name))
+    return any(within(path, folder) for folder in shared_folders(job.project, job.shared))
+
+
+def shared_folders(project: str, names: Iterable[str]) -> list[str]:
+    return [os.path.normpath(os.path.join(project, os.path.expanduser(name))) for name in names]
+
+
+def _replace_link(job: Job, name: str, keep: bool) -> None:
+    """A folder becomes a folder of links. Several processes may do so at once."""
+    path, original = os.path.join(job.root, name), os.path.join(job.project, name)
+    if not os.path.islink(path) or is_shared(job, name):
+        return
+    ready = os.path.join(job.path, f"copy-{os.urandom(4).hex()}")
+    with contextlib.suppress(OSError):
+        if os.readlink(path) != original:
+            return
+    if os.path.isdir(original):
+        os.mkdir(ready)
+        for child in os.listdir(original):
+            os.symlink(os.path.join(original, child), os.path.join(ready, child))
+    elif keep:
+        shutil.copy2(original, ready)
+    try:
+        if os.path.islink(path):
+            os.unlink(path)
+        os.rename(ready, path)
+    except OSError:  # nothing was to be kept, or another process was first
+        shutil.rmtree(ready, ignore_errors=True)

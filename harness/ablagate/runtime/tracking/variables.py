@@ -1,0 +1,75 @@
+"""Note the environment variables that the project's own code reads."""
+
+import hashlib
+import hmac
+import os
+import re
+import sys
+from collections import deque
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from ablagate.runtime.job import Job
+from ablagate.runtime.journal import Journal
+from ablagate.runtime.tracking.places import code_name
+
+_INCIDENTAL = re.compile(
+    r"_|PWD|OLDPWD|SHLVL|SHELL|HOME|USER|USERNAME|LOGNAME|HOST|HOSTNAME|PATH|PYTHON\w+|TMPDIR"
+    r"|VIRTUAL_ENV|TERM(_\w+)?|COLORTERM|NO_COLOR|COLUMNS|LINES|DISPLAY"
+    r"|STY|TMUX\w*|(SSH|XDG|SLURM|PBS|LSB|SGE|SUBMITIT|RAY|CONDA|GITHUB|ABLAGATE)_\w+"
+    r"|LD_LIBRARY_PATH|JOB_?ID|MASTER_(ADDR|PORT)|\w+_VISIBLE_DEVICES|\w+_(NUM|MAXIMUM)_THREADS"
+)
+"""They say where a run was started, or ablagate sets them. They are no setting of the experiment."""
+_GO_BETWEENS = ("os", "collections.abc", "posixpath", "omegaconf", __name__)
+
+
+def counts(name: str) -> bool:
+    return not _INCIDENTAL.fullmatch(name)
+
+
+def keyed(key: str, secret: str) -> str:
+    """A digest from which nothing can be guessed without the key, which it names."""
+    digest = hmac.digest(key.encode(), os.fsencode(secret), "sha256").hex()
+    return f"{key_name(key)}{digest[:32]}"
+
+
+def key_name(key: str) -> str:
+    return f"key-{hashlib.sha256(key.encode()).hexdigest()[:8]}:"
+
+
+def install(job: Job, journal: Journal) -> None:
+    kind: Any = type(os.environ)
+    get, iterate = kind.__getitem__, kind.__iter__
+    noted: set[str] = set()
+    copying: deque[Any] = deque()
+
+    def noting_get(self: Any, key: Any) -> Any:
+        if copying and copying[0] == key:  # a copy of the whole, as for a subprocess
+            copying.popleft()
+        elif isinstance(key, str) and key not in noted and _read_by_project(job):
+            noted.add(key)
+            journal.write(variables={key})
+        return get(self, key)
+
+    def noting_iterate(self: Any) -> Iterator[Any]:
+        keys = list(iterate(self))
+        copying.clear()
+        copying.extend(keys)
+        return iter(keys)
+
+    kind.__getitem__, kind.__iter__ = noting_get, noting_iterate
+
+
+def _read_by_project(job: Job) -> bool:
+    frame = sys._getframe()
+    while frame.f_back and _is_go_between(frame.f_globals.get("__name__")):
+        frame = frame.f_back
+    file = frame.f_code.co_filename
+    if file.startswith("<"):
+        return file == "<string>" and frame.f_globals.get("__name__") == "__main__"
+    return code_name(Path(job.project), job.original(os.path.abspath(file))) is not None
+
+
+def _is_go_between(module: object) -> bool:
+    return module in _GO_BETWEENS or str(module).partition(".")[0] in _GO_BETWEENS
