@@ -10,6 +10,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from ablagate.errors import InputError, TrialCrashed
+from ablagate.study.flags import check_flags
 
 ECHO = ["sh", "-c", 'printf "%s\\n" "$@" > "$0/args"', "{dir}"]
 
@@ -31,6 +32,31 @@ def test_flags_expand_the_config(project):
         *("--lr", "-0.00001", "--on", "--sizes", "1", "2", "--text", "a; b")
     ]
     assert trial.config_read == set(config)
+
+
+@pytest.mark.parametrize(
+    ("flags", "expected"),
+    [
+        ({"booleans": "negate", "dashes": True}, "--name a,b --on --sizes 1 2 --no-use-bias"),
+        ({"booleans": "json"}, "--name a,b --on true --sizes 1 2 --use_bias false"),
+        (
+            {"style": "equals", "booleans": "python"},
+            "--name=a,b --on=True --sizes=[1, 2] --use_bias=False",
+        ),
+        ({"style": "hydra"}, "name='a,b' none=null on=true sizes=[1,2] use_bias=false"),
+    ],
+)
+def test_flags_are_spelled_as_declared(project, flags, expected):
+    config = {"on": True, "use_bias": False, "none": None, "sizes": [1, 2], "name": "a,b"}
+    project.one(command=[*ECHO, "{flags}"], config=config, flags=flags)
+    assert " ".join(arguments(project)) == expected
+
+
+def test_arms_that_differ_by_a_false_must_say_how_it_is_written(project):
+    arms = {"a": {"config": {"norm": False}}, "b": {"config": {"norm": True}}}
+    with pytest.raises(InputError, match=r"(?s)`a` differs by `norm: false`.*--no-norm"):
+        check_flags(project.study(command="echo {flags}", arms=arms))
+    check_flags(project.study(command="echo {flags}", arms=arms, flags={"booleans": "bare"}))
 
 
 def test_templates_are_filled_once_and_count_as_reading(project):

@@ -12,6 +12,7 @@ def study(project):
         (t.dir / "n").write_text("weights")
         inherited = t.parent and (t.parent / "n").read_text()
         print(t.seed, 1 / t.config["k"], inherited, "ABLAGATE_KEY" in os.environ)
+        t.log(x=0.5); t.record(item=[0, 1], right=[True, False], family="a")
     """)
     document = project.document(
         seeds=[3, 4],
@@ -23,7 +24,10 @@ def study(project):
 
 def test_a_trial_runs_after_its_parent_on_our_terminal_and_caches_nothing(project, study, capfd):
     assert trial(study, "b(k=2)", 4) == 0
-    assert capfd.readouterr().out == "4 1.0 None False\n4 0.5 weights False\n"
+    assert capfd.readouterr() == (
+        "4 1.0 None False\n4 0.5 weights False\n",
+        "x: 0.5\nright: 0.5, the mean of 2 items\n",
+    )
     assert not project.folders()
 
 

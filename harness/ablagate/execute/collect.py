@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 from typing import NamedTuple
 
+from ablagate.evidence import curves
 from ablagate.evidence.clock import now
 from ablagate.evidence.observation import Observation
 from ablagate.evidence.records import Origin, TrialEvidence
@@ -62,10 +63,16 @@ def collect(job: Job, arm: Arm, snapshot: Snapshot, touched: list[str]) -> Colle
         for site, used in message.libraries.items():
             versions.setdefault(snapshot.site_name(ran.original(site)), {}).update(used)
             environment |= used
+    tracked = curves.joined(
+        (m.rank, name, *points)
+        for m in messages
+        if m.tracked
+        for name, points in m.tracked.points.items()
+    )
     found = dependencies(replace(ran, path=job.path), messages, touched, snapshot)
     origin = Origin(
         identity="",
-        results=results_digest(items, logs),
+        results=results_digest(items, logs, tracked),
         code=dict(sorted(found.code.items())),
         inputs=dict(sorted(found.reads.items())),
         leaks=dict(sorted(found.leaks.items())),
@@ -73,7 +80,7 @@ def collect(job: Job, arm: Arm, snapshot: Snapshot, touched: list[str]) -> Colle
         finished=now(),
     )
     evidence = TrialEvidence(
-        items, logs, _observation(messages), _read_keys(job, arm, messages), None, origin
+        items, logs, _observation(messages), _read_keys(job, arm, messages), None, origin, tracked
     )
     versions = {site: dict(sorted(used.items())) for site, used in sorted(versions.items())}
     return Collected(

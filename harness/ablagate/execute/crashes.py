@@ -54,7 +54,7 @@ def crashed(study: Study, crashes: list[Crash]) -> TrialCrashed:
 
 def unreadable(key: TrialKey, phrase: str, folder: Path) -> TrialCrashed:
     return TrialCrashed(
-        f"{key} {phrase}.",
+        f"{key} {phrase}" + "." * ("\n" not in phrase),
         fix=f"The trial is kept, in {shown(folder)}. If you change how `results` reads it, "
         "it does not run again.",
     )

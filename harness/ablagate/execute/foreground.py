@@ -10,12 +10,13 @@ from collections.abc import Iterator
 from ablagate.evidence.records import TrialEvidence
 from ablagate.execute.backends.executor import too_few_gpus
 from ablagate.execute.cache.completed import CompletedTrials
+from ablagate.execute.cache.identity import Snapshot
 from ablagate.execute.cache.locks import RunFolder
 from ablagate.execute.cache.store import Cache
-from ablagate.execute.collect import finished_journals
+from ablagate.execute.collect import collect
 from ablagate.execute.crashes import Unusable
 from ablagate.execute.recipes import Recipes, check_templates
-from ablagate.execute.results import results_files, with_results
+from ablagate.execute.results import with_results
 from ablagate.execute.worker import machine
 from ablagate.execute.worker.workspaces import Workspaces
 from ablagate.runtime import environment
@@ -23,7 +24,7 @@ from ablagate.runtime.job import Job, failure_of
 from ablagate.study.plan import Arm, Study, TrialKey
 
 
-def run_in_foreground(study: Study, key: TrialKey) -> None:
+def run_in_foreground(study: Study, key: TrialKey) -> TrialEvidence:
     """Prerequisites come from the cache, or else run first in the same way. Raises Unusable."""
     recipes = Recipes(study)
     keys = recipes.with_prerequisites([key])
@@ -31,19 +32,21 @@ def run_in_foreground(study: Study, key: TrialKey) -> None:
         completed = CompletedTrials(recipes, Cache(run_folder.folder))
         completed.take_all(keys[:-1])
         folders = completed.folders()
+        trial = TrialEvidence()
         for each in (each for each in keys if each not in folders):
             arm = study.arms[each.arm]
             check_templates(arm)
             earlier = {name: folders[other] for name, other in study.prerequisites(each).items()}
             job = recipes.job(each, run_folder.scratch / os.urandom(4).hex(), earlier)
             try:
-                _run(job, arm)
+                trial = _run(job, arm, recipes.snapshot(arm.name))
             except Unusable as error:
                 raise Unusable(f"{each} {error}.") from None
             folders[each] = job.folder.files
+        return trial
 
 
-def _run(job: Job, arm: Arm) -> None:
+def _run(job: Job, arm: Arm, snapshot: Snapshot) -> TrialEvidence:
     gpus = machine.gpus()
     if job.gpus is not None and job.gpus > len(gpus):
         raise too_few_gpus(job.gpus, len(gpus))
@@ -56,14 +59,13 @@ def _run(job: Job, arm: Arm) -> None:
         workspaces.take_back(job)
     if failure := failure_of(code):
         raise Unusable(failure)
-    finished_journals(job)
-    if arm.results is not None and arm.results.file is not None:
-        try:
-            with_results(
-                TrialEvidence(), arm.results, job.folder.path, results_files(job, job.folder)
-            )
-        except ValueError as error:
-            raise Unusable(str(error)) from None
+    trial, _, kept, _ = collect(job, arm, snapshot, [])
+    if job.keeps_stdout:  # it went to the terminal
+        return trial
+    try:
+        return with_results(trial, arm.results, job.folder.path, kept)
+    except ValueError as error:
+        raise Unusable(str(error)) from None
 
 
 @contextlib.contextmanager

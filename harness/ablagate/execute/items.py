@@ -9,6 +9,7 @@ from typing import Any
 
 import pyarrow as pa
 
+from ablagate.evidence import curves
 from ablagate.runtime.recording import Columns, Rows
 
 _Row = tuple[int, int]
@@ -33,9 +34,12 @@ def table_of(recorded: Iterable[Rows]) -> pa.Table | None:
     return pa.table({name: _array(name, columns[name], name in narrow) for name in names})
 
 
-def results_digest(items: pa.Table | None, logs: Mapping[str, float]) -> str:
+def results_digest(
+    items: pa.Table | None, logs: Mapping[str, float], tracked: Mapping[str, pa.Table] = {}
+) -> str:
     """Equal for bit-identical results, however the table lies in memory."""
     digest = hashlib.sha256(json.dumps(sorted(logs.items())).encode())
+    digest.update(curves.digest(tracked))
     for name in [] if items is None else sorted(items.column_names):
         assert items is not None
         column = items[name]

@@ -5,10 +5,10 @@ import os
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import pyarrow as pa
 
+from ablagate.errors import InputError
 from ablagate.evidence.records import TrialEvidence
 from ablagate.execute.crashes import Unusable
 from ablagate.execute.items import results_digest, table_of
@@ -45,12 +45,14 @@ def with_results(
         return trial
     files = {name: folder / path for name, path in kept.items()}
     printed = output.plain(files.pop(STDOUT).read_bytes()) if STDOUT in files else ""
-    found = read_results(results, files, printed)
+    try:
+        found = read_results(results, files, printed)
+    except InputError as error:  # its reader is not installed
+        raise ValueError(f"left results that cannot be read here: {error}") from None
     items = table_of(_rows(table) for table in (trial.items, found.items) if table is not None)
-    logs = {**trial.logs, **found.logs}
-    origin = trial.origin and replace(trial.origin, results=results_digest(items, logs))
-    read: dict[str, Any] = {name: value for name, value in vars(found).items() if value}
-    return replace(replace(trial, **read), items=items, logs=logs, origin=origin)
+    logs, curves = {**trial.logs, **found.logs}, {**trial.curves, **found.curves}
+    origin = trial.origin and replace(trial.origin, results=results_digest(items, logs, curves))
+    return replace(trial, items=items, logs=logs, curves=curves, origin=origin)
 
 
 def _rows(table: pa.Table) -> Rows:

@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from ablagate.evidence.observation import Observation
+from ablagate.runtime.curves import Tracked
 from ablagate.runtime.recording import Rows
 
 
@@ -43,6 +44,7 @@ class Message:
     read: set[str] = field(default_factory=set)
     logs: dict[str, float] = field(default_factory=dict)
     rows: Rows | None = None
+    tracked: Tracked | None = None
     rank: int = 0
     observation: Observation | None = None
     blind: str | None = None

@@ -59,8 +59,16 @@ def cache(root: Path, prune: bool = False, everything: bool = False) -> CacheRep
             with contextlib.suppress(OSError):  # the slot holds another attempt
                 attempt.path.parent.rmdir()
         if not any(attempt.ticket.exists() for attempt in entries):
-            for helper in ("bytecode", "locks", "slurm", "work", "blobs", *["marks"] * everything):
+            for helper in (
+                "bytecode",
+                "locks",
+                "slurm",
+                "work",
+                "blobs",
+            ):
                 remove(folder / helper)
+        for helper in ("marks", "pilots") * everything:
+            remove(folder / helper)
         removed = sum(entries[attempt] is not None for attempt in doomed)
         return _report(root, removed=removed, freed=freed)
 

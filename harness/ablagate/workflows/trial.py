@@ -1,8 +1,11 @@
 """`ablagate trial`: one trial in the foreground, for a debugger."""
 
 import os
+import sys
+from collections.abc import Iterator
 
 from ablagate.errors import InputError, TrialCrashed
+from ablagate.evidence.records import TrialEvidence
 from ablagate.execute.crashes import Unusable
 from ablagate.execute.foreground import run_in_foreground
 from ablagate.study.expression import arm_at
@@ -16,10 +19,22 @@ def trial(study: str | os.PathLike[str], arm: str, seed: int | None = None) -> i
     """Run `arm`, such as `static(depth=10)`, at `seed` or its first. Returns the exit code, 0."""
     plan = Project.of(study).study
     try:
-        run_in_foreground(plan, _key(plan, arm, seed))
+        found = run_in_foreground(plan, _key(plan, arm, seed))
     except Unusable as error:
         raise TrialCrashed(str(error)) from None
+    for line in _summary(found):
+        print(line, file=sys.stderr)
     return 0
+
+
+def _summary(found: TrialEvidence) -> Iterator[str]:
+    yield from (f"{name}: {value:.6g}" for name, value in found.logs.items())
+    for name, curve in found.curves.items():
+        yield f"{name}: {curve['value'][-1].as_py():.6g}, the last of {len(curve):,} points"
+    columns = {} if found.items is None else found.items.drop_columns("item").to_pydict()
+    for name, column in columns.items():
+        if numbers := [each for each in column if isinstance(each, int | float)]:
+            yield f"{name}: {sum(numbers) / len(numbers):.6g}, the mean of {len(numbers):,} items"
 
 
 def _key(study: Study, text: str, seed: int | None) -> TrialKey:

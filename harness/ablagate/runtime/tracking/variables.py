@@ -20,7 +20,7 @@ _INCIDENTAL = re.compile(
     r"|STY|TMUX\w*|(SSH|XDG|SLURM|PBS|LSB|SGE|SUBMITIT|RAY|CONDA|GITHUB|ABLAGATE)_\w+"
     r"|LD_LIBRARY_PATH|JOB_?ID|MASTER_(ADDR|PORT)|\w+_VISIBLE_DEVICES|\w+_(NUM|MAXIMUM)_THREADS"
 )
-"""They say where a run was started, or ablagate sets them. They are no setting of the experiment."""
+"""They say where a run was started, or ablagate sets them. They are no setting of the study."""
 _GO_BETWEENS = ("os", "collections.abc", "posixpath", "omegaconf", __name__)
 
 
