@@ -165,6 +165,18 @@ def test_a_rerun_picks_up_a_slurm_job_that_is_still_going(project, gate, slurm, 
     assert "earlier run" in project.told("waiting")["a seed 1"]
 
 
+def test_a_slurm_job_of_an_earlier_run_is_redone_if_what_it_read_has_changed(project, gate, slurm):
+    gate.touch()
+    keys = STUDY | {"seeds": [1], "arms": {"a": {}}}
+    with project.start({"on": "slurm"}, **keys) as driver:
+        until(gate.with_name("held").exists)
+        until(lambda: list(project.root.glob(".ablagate/trials/*/*/ticket")))
+        driver.kill()
+    os.utime(project.write("notes/found.bin", "x" * 100), (0, 0))
+    gate.unlink()
+    assert project.one(on="slurm", **keys).items["x"][0].as_py() > 100
+
+
 def test_a_crash_on_slurm_shows_its_log_and_a_refusal_its_reason(project, slurm):
     project.trial("raise ValueError('bad width')")
     with pytest.raises(TrialCrashed, match="bad width"):

@@ -131,7 +131,8 @@ class Batch:
         key, snapshot = task.key, self._recipes.snapshot(task.key.arm)
         arm = self._study.arms[key.arm]
         conditions = self._completed.conditions(key)
-        trial, used, results, changes = collect(task.job, arm, snapshot, ending.touched)
+        then = self._recipes.snapshot_for(task.job, key.arm)
+        trial, used, results, changes = collect(task.job, arm, then, ending.touched)
         assert trial.origin is not None
         if self._on == "ray":  # a later run can check only this machine's libraries
             names = sorted({library for site in used.versions.values() for library in site})

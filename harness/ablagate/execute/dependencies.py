@@ -130,7 +130,7 @@ class _Tally:
         if not path.exists() and (modified or 0) > self._started:
             return  # made by another program of the trial, and gone again
         self._add(name, steady=modified is not None)
-        live = not os.path.realpath(path).startswith(f"{self._snapshot.root}/")
+        live = self._snapshot.reads.is_live(path)
         watched = modified is not None and live and self._local and not is_shared(self._job, name)
         if watched and (not path.exists() or path.stat().st_mtime_ns != modified):
             self._found.unsteady.append(f"{name} changed")

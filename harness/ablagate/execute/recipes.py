@@ -16,7 +16,7 @@ from ablagate.execute.cache.store import CachedTrial
 from ablagate.execute.sources import Sources
 from ablagate.execute.worker import machine
 from ablagate.execute.workspace.checkout import Checkout
-from ablagate.execute.workspace.manifest import Blobs, Manifest, scan
+from ablagate.execute.workspace.manifest import Blobs, scan
 from ablagate.runtime import command, libraries
 from ablagate.runtime.job import CACHE, Job
 from ablagate.runtime.tracking.links import is_shared, shared_folders
@@ -52,21 +52,31 @@ class Recipes:
             for folder in shared_folders(str(self.root), shared):
                 if not os.path.exists(folder):
                     os.makedirs(folder, exist_ok=True)
-            root, manifest = self._lay_out(scan(self.root, list(shared)))
+            manifest = Blobs(self.root).save(scan(self.root, list(shared)))
             first = next(iter(self._snapshots.values()), Snapshot(self.root))
-            self._snapshots[shared] = first.beside(root, manifest, frozenset())
+            self._snapshots[shared] = first.beside(self._lay_out(manifest), manifest, frozenset())
         return self._snapshots[shared]
+
+    def snapshot_for(self, job: Job, name: str) -> Snapshot:
+        """The one that `job` ran on, which is another if an earlier run submitted it."""
+        today = self.snapshot(name)
+        if job.manifest == today.manifest:
+            return today
+        if job.manifest not in self._snapshots:
+            then = today.beside(self._lay_out(job.manifest), job.manifest, today.revised)
+            self._snapshots[job.manifest] = then
+        return self._snapshots[job.manifest]
 
     def lacks_shared_data(self) -> bool:
         names = {name for arm in self.study.arms.values() for name in arm.shared}
         folders = map(Path, shared_folders(str(self.root), names))
         return any(not any(folder.glob("*")) for folder in folders if not folder.is_file())
 
-    def _lay_out(self, manifest: Manifest) -> tuple[Path, str]:
-        checkout, name = Checkout(self.root, "run"), Blobs(self.root).save(manifest)
+    def _lay_out(self, manifest: str) -> Path:
+        checkout = Checkout(self.root, "run")
         self._checkouts.callback(checkout.release)
-        checkout.lay_out(name)
-        return checkout.root, name
+        checkout.lay_out(manifest)
+        return checkout.root
 
     def slot(self, key: TrialKey) -> str:
         earlier = self.study.prerequisites(key)

@@ -32,6 +32,7 @@ from ablagate.execute.cache.files import (
     write_whole,
 )
 from ablagate.runtime.job import CACHE
+from ablagate.runtime.tracking.places import within
 from ablagate.runtime.tracking.variables import key_name, keyed
 
 ABSENT = "absent"
@@ -70,14 +71,18 @@ class Reads:
         if name.startswith(LIST):
             names = self.matches(name)
             folders = {os.path.dirname(each) for each in names}
-            self.touched[name] = max((self.path(f).stat().st_mtime_ns for f in folders), default=0)
+            live = (path for path in map(self.path, folders) if self.is_live(path))
+            self.touched[name] = max((path.stat().st_mtime_ns for path in live), default=0)
             digest = digest_of(names) if names else ABSENT
             # No two checkouts have the same names at their root.
             return keyed(self.key, digest) if name == f"{LIST}*" else digest
         base, stamps = self._stamps(name)
         if not stamps and not (base.is_dir() and not name.startswith(GLOB)):
             return ABSENT
-        self.touched[name] = max((changed for _, (*_, changed) in stamps), default=0)
+        # A copy's change time is when it was laid out, so only its modification time counts.
+        is_live = functools.cache(lambda folder: self.is_live(base / folder))
+        times = (times[1 + is_live(each.rpartition("/")[0])] for each, times in stamps)
+        self.touched[name] = max(times, default=0)
         if hashed is not None:
             contents = {each: hashed(base / each) for each, _ in stamps}
             return contents.get("") or digest_of(contents)
@@ -91,6 +96,10 @@ class Reads:
 
     def path(self, name: str) -> Path:
         return self._base(name) / name
+
+    def is_live(self, path: Path) -> bool:
+        """Whether it is the user's own, which may change, and not a checkout's copy."""
+        return not within(os.path.realpath(path), str(self._root))
 
     def _base(self, name: str) -> Path:
         return self._project if name.startswith("..") else self._root
