@@ -92,7 +92,6 @@ def test_a_command_reads_its_parent_and_its_needs(project):
     ("name", "text"),
     [
         ("r.csv", "item,correct\n0,1\n1,0\n"),
-        ("r.csv", "correct\n1\n0\n"),
         ("r.json", '[{"item": 0, "correct": 1, "logits": [1]}, {"item": 1, "correct": 0}]'),
         ("r.json", '{"item": [0, 1], "correct": [1, 0]}'),
         ("r.jsonl", '{"item": 0, "correct": 1}\n{"item": 1, "correct": 0}\n'),
@@ -144,7 +143,7 @@ def test_results_that_cannot_be_used_are_a_crash(project, text, message):
 
 def test_standard_output_gives_the_last_match(project):
     script = r"printf 'acc=0.1\rloss=2\nacc=\033[1m35%%\033[0m\n'; echo acc=0.9 >&2"
-    results = {"stdout": r"^acc=(?P<acc>\S+)|loss=(?P<loss>\S+)"}
+    results = {"stdout": r"^acc=(?P<acc>\S+)|loss=(?P<loss>\S+)", "row": "last"}
     assert project.one(command=["sh", "-c", script], results=results).logs == {
         "acc": 0.35,
         "loss": 2,

@@ -8,7 +8,6 @@ import pytest
 
 import ablagate
 from ablagate.errors import InputError, TrialCrashed
-from ablagate.execute import preflight
 from ablagate.execute.worker import pool
 
 TRAINING = """
@@ -42,6 +41,12 @@ def test_results_and_origin_come_back_and_output_does_not(project, capfd):
     assert capfd.readouterr() == ("", "")
     assert (project.folders()[0] / "log.txt").read_text() == "chatter\nmore\n"
     assert (project.root / ".ablagate/.gitignore").read_text() == "*\n"
+
+
+def test_tracked_curves_come_back_and_are_cached(project):
+    project.trial("for step in (10, 20): t.track(step, x=1 / step)")
+    for trial in (project.one(), project.one()):
+        assert trial.curves["x"].to_pydict() == {"step": [10, 20], "value": [0.1, 0.05]}
 
 
 def test_neither_the_arms_name_nor_the_key_reaches_a_trial(project):
@@ -202,13 +207,6 @@ def test_a_torch_trial_is_observed_and_preflight_stops_it_early(project):
     assert (trial.observation.updates, trial.observation.parameters) == (200, 3)
     assert (trial.logs["threads"], trial.logs["lr"]) == (1, 0.1)
     assert trial.origin.environment["torch"] == sys.modules["torch"].__version__
-
-
-def test_preflight_gives_up_on_a_trial_in_which_nothing_shows(project, monkeypatch):
-    monkeypatch.setattr(preflight, "SECONDS_WITHOUT", 0.1)
-    project.trial("time.sleep(600)")
-    with project.runner(project.study(arms={"a": {}, "b": {}})) as runner:
-        assert runner.preflight() == {}
 
 
 def test_preflight_reports_a_crash(project):

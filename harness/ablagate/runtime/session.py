@@ -20,6 +20,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 from ablagate.errors import InputError
 from ablagate.evidence.ranks import rank
 from ablagate.runtime import libraries
+from ablagate.runtime.curves import Tracked
 from ablagate.runtime.job import JOB_VARIABLE, Job
 from ablagate.runtime.journal import Journal
 from ablagate.runtime.recording import Rows, logged
@@ -43,6 +44,7 @@ class Session:
         self._read: set[str] = set()
         self._rows = Rows()
         self._logs: dict[str, float] = {}
+        self._tracked = Tracked()
         self._buffered = buffered
         self._holding = False
         self._finished = False
@@ -85,6 +87,10 @@ class Session:
         self._logs.update({name: logged(name, value) for name, value in values.items()})
         self._changed()
 
+    def track(self, step: Any, values: dict[str, Any]) -> None:
+        self._tracked.add(step, values)
+        self._changed()
+
     def finish(self, *, returned: bool = False) -> None:
         if self._finished:
             return
@@ -113,13 +119,13 @@ class Session:
             self._journal.write(unsaved=1)
 
     def _save(self, **facts: Any) -> None:
-        rows, logs = self._rows, self._logs
-        self._rows, self._logs = Rows(), {}
-        self._journal.write(rows=rows, logs=logs, rank=rank(), **facts)
+        rows, logs, tracked = self._rows, self._logs, self._tracked
+        self._rows, self._logs, self._tracked = Rows(), {}, Tracked()
+        self._journal.write(rows=rows, logs=logs, tracked=tracked, rank=rank(), **facts)
 
     def _forked(self) -> None:
         self._finished, self._buffered = True, False
-        self._rows, self._logs = Rows(), {}
+        self._rows, self._logs, self._tracked = Rows(), {}, Tracked()
         if self.observer is not None and self.observer.forked():
             self.observer.on_work = self._report_this_fork
 

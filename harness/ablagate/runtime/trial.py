@@ -60,6 +60,7 @@ class Recorder(Protocol):
     def read(self, key: str) -> None: ...
     def record(self, columns: dict[str, Any]) -> None: ...
     def log(self, values: dict[str, Any]) -> None: ...
+    def track(self, step: Any, values: dict[str, Any]) -> None: ...
 
 
 class Trial:
@@ -89,6 +90,10 @@ class Trial:
     def log(self, /, **values: Any) -> None:
         """Set one number per name. The last value logged under a name stands."""
         self._session.log(values)
+
+    def track(self, step: Any, /, **values: Any) -> None:
+        """Add a point at `step` to the curve of each name."""
+        self._session.track(step, values)
 
     def generator(self, name: str) -> Any:
         """A `torch.Generator` that depends on the seed and `name` alone."""
