@@ -143,7 +143,7 @@ def test_nan_is_not_an_empty_cell(read):
 
 def test_json_of_one_row_with_nested_values(read):
     row = {"acc": 0.9, "by": {"x": 1}, "curve": [1, "a"]}
-    assert read(json.dumps(row), "t.json")["by"] == [{"x": 1}]
+    assert read(json.dumps(row), "t.json")["by.x"] == [1]
 
 
 @pytest.mark.parametrize(
@@ -152,8 +152,8 @@ def test_json_of_one_row_with_nested_values(read):
         ("t.csv", "arm,x\na,1\n\nb,1,5\n", "t.csv:4: This row has 3 cells"),
         ("t.csv", "arm,x,x\na,1,2\n", "Two columns are called `x`"),
         ("t.csv", 'arm,x\na,"1\nb,2\nc,3\n', "t.csv:2: A quote"),
-        ("t.csv", "arm,x\n".encode("utf-16"), "not UTF-8"),
-        ("t.csv", "arm,x\ncafé,1\n".encode("cp1252"), "t.csv:2: This is not UTF-8"),
+        ("t.csv", b"arm,x\na,\0\n", "not text"),
+        ("t.csv.gz", "arm,x\n", "Not a gzipped file"),
         ("t.csv", "arm;x;n\na;0,5;1.854\n", "decimals or thousands"),
         ("t.csv", " \n", "empty"),
         ("t.jsonl", '{"x": 1}\n{"x": \n', "t.jsonl:2: This is not valid JSON"),
@@ -162,7 +162,7 @@ def test_json_of_one_row_with_nested_values(read):
         pytest.param("t.json", "[" * 500_000, "nested too deeply", id="deep"),
         ("t.json", "[[1, 2]]", "Row 1 is not an object"),
         ("t.parquet", "arm,x\n", "cannot be read"),
-        ("t.xlsx", "", "Save it as .csv"),
+        ("t.xls", "", "Save it as .csv"),
     ],
 )
 def test_refusals_name_their_cause(read, name, content, said):

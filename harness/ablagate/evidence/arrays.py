@@ -3,6 +3,7 @@
 Arrow's own conversions import pandas wherever it is installed, which takes longer than a verdict.
 """
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -48,6 +49,21 @@ def from_numpy(values: Array) -> pa.Array:
     """A one-dimensional array of integers or floats."""
     buffer = pa.py_buffer(np.ascontiguousarray(values))
     return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), len(values), [None, buffer])
+
+
+def reader(content: bytes) -> pa.BufferReader:
+    """Of a copy. An Arrow thread that lets go of Python's bytes as Python exits aborts it."""
+    sink = pa.BufferOutputStream()
+    sink.write(content)
+    return pa.BufferReader(sink.getvalue())
+
+
+def texts(values: Sequence[str]) -> pa.Array:
+    encoded = [value.encode(errors="replace") for value in values]
+    offsets = np.cumsum([0, *map(len, encoded)], dtype=np.int32)
+    return pa.StringArray.from_buffers(
+        len(values), pa.py_buffer(offsets), pa.py_buffer(b"".join(encoded))
+    )
 
 
 def encode(column: pa.ChunkedArray) -> tuple[Array, pa.Array]:

@@ -16,6 +16,7 @@ import pyarrow.parquet as pq
 from pydantic import NonNegativeInt, PositiveInt, TypeAdapter, ValidationError
 
 from ablagate.errors import Location, VerificationError
+from ablagate.evidence.arrays import reader
 from ablagate.evidence.curves import SCHEMA, Curve
 from ablagate.evidence.observation import Observation
 from ablagate.evidence.records import Evidence, Origin, TrialEvidence
@@ -65,7 +66,7 @@ def record_to_json(trial: TrialEvidence) -> dict[str, Any]:
 def record_from_json(plain: Mapping[str, Any]) -> TrialEvidence:
     """The reverse of `record_to_json`. Raises ValueError."""
     curves = {
-        name: pq.ParquetFile(pa.BufferReader(base64.b64decode(text))).read()
+        name: pq.ParquetFile(reader(base64.b64decode(text))).read()
         for name, text in plain.get("curves", {}).items()
     }
     return replace(_evidence(_adapter(_Record).validate_python(plain)), curves=curves)
@@ -173,7 +174,7 @@ class _Tables:
         return self.tables[name].slice(start, count)
 
     def read(self, name: str) -> pa.Table:
-        source = pa.BufferReader(self.files[name])
+        source = reader(self.files[name])
         footer = pq.ParquetFile(source)
         schema, groups = footer.schema_arrow, range(footer.num_row_groups)
         texts = [each.name for each in schema if each.type == pa.string()]

@@ -7,15 +7,16 @@ whatever reads it as a number can say which cell is not one. Nothing ambiguous i
 import csv
 import io
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Set
 from itertools import islice
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
 from ablagate.errors import InputError, Location
-from ablagate.evidence.arrays import encode, from_numpy
+from ablagate.evidence.arrays import encode, from_numpy, reader, texts, to_numpy
 
 _DELIMITERS = ",\t;|"
 _HEAD = 50
@@ -25,11 +26,16 @@ _THOUSANDS = r"^-?[1-9][0-9]{0,2}(\.[0-9]{3})+(,[0-9]+)?$"
 _FRACTION = r"(?:^|;)-?(?:0[{0}]\d+|\d+[{0}](?:\d\d?|\d{{4,}}))(?:;|\r?$)"
 _NOT_PLAIN = r"^[+-]?0[0-9xX]|^[+-]?[0-9]{19,}$"
 """007 and 0x1f are names, and so is a whole number that no number type holds exactly."""
+_SPREAD = r"\s*(±|\+/?-)\s*[0-9.,]+([eE][-+]?[0-9]+)?"
+HAD_SPREAD = {b"spread": b"unused"}
+"""The metadata of a column whose cells were written as `0.812±0.007`."""
 
 
-def read_delimited(text: str, file: str, wanted: Callable[[str], bool]) -> pa.Table:
-    """Columns that are not `wanted` are left empty."""
-    delimiter, skipped, header = _header(text[: 1 << 20], file)
+def read_delimited(
+    text: str, file: str, wanted: Callable[[str], bool], ids: Set[str], expected: Set[str]
+) -> pa.Table:
+    """Columns that are not `wanted` are left empty. `ids` and `expected` are in lower case."""
+    delimiter, skipped, header = _header(text[: 1 << 20], file, ids, expected)
     _check_quotes(text, skipped, delimiter, file)
     problems: list[pyarrow.csv.InvalidRow] = []
 
@@ -43,7 +49,7 @@ def read_delimited(text: str, file: str, wanted: Callable[[str], bool]) -> pa.Ta
     body = text[skipped:].encode()
     try:
         table = pyarrow.csv.read_csv(
-            pa.py_buffer(body or b"\n"),
+            reader(body or b"\n"),
             pyarrow.csv.ReadOptions(column_names=places, block_size=1 << 26, use_threads=False),
             pyarrow.csv.ParseOptions(
                 delimiter=delimiter, newlines_in_values=True, invalid_row_handler=refuse
@@ -60,13 +66,17 @@ def read_delimited(text: str, file: str, wanted: Callable[[str], bool]) -> pa.Ta
             at=Location(file, text.count("\n", 0, start) + 1 if start >= 0 else None),
             fix=f"Quote any cell that holds {delimiter!r}. In R, write with row.names=FALSE.",
         ) from None
-    named = [(name, cells) for name, cells in zip(header, table.columns, strict=True) if name]
+    table = _without_headers(table, header, file)
     decimal = _decimal_mark(text) if delimiter == ";" else "."
-    columns = [
-        _typed(name, cells, decimal, file) if wanted(name) else pa.nulls(len(cells))
-        for name, cells in named
-    ]
-    table = pa.table(columns, [name for name, _ in named])
+    fields, columns = [], []
+    for name, cells in zip(header, table.columns, strict=True):
+        if name:
+            column, spread = pa.nulls(len(cells)), False
+            if wanted(name):
+                column, spread = _typed(name, cells, decimal, file, name.casefold() in ids)
+            fields.append(pa.field(name, column.type, metadata=HAD_SPREAD if spread else None))
+            columns.append(column)
+    table = pa.table(columns, schema=pa.schema(fields))
     if columns and all(column.null_count for column in columns):
         filled = columns[0].is_valid()
         for column in columns[1:]:
@@ -75,11 +85,18 @@ def read_delimited(text: str, file: str, wanted: Callable[[str], bool]) -> pa.Ta
     return table
 
 
-def _header(head: str, file: str) -> tuple[str, int, list[str]]:
+def _header(head: str, file: str, ids: Set[str], expected: Set[str]) -> tuple[str, int, list[str]]:
     """The delimiter, where the rows start, and the names. Titles and comments come before them.
 
-    The header is the first row that names `arm`, or else the first that is not blank or a comment.
+    The header is the first row that names one of `ids`, or else something `expected` and no
+    number, or else the first that is not blank or a comment.
     """
+
+    def known(names: list[str]) -> int:
+        given = {name.casefold() for name in names} if names[1:] else set()
+        numbers = any(re.match(r"[-+]?[.,]?[0-9]", name) for name in names)
+        return 2 if given & ids else bool(given & expected) and not numbers
+
     found = []
     for delimiter in _DELIMITERS:
         lines = io.StringIO(head, newline="")
@@ -91,13 +108,32 @@ def _header(head: str, file: str) -> tuple[str, int, list[str]]:
                     rows.append((lines.tell(), names))
         except csv.Error:
             pass  # A cell past the csv module's size limit, which Arrow will read.
-        with_arm = [row for row in rows if "arm" in map(str.lower, row[1]) and row[1][1:]]
         if rows:
-            end, names = (with_arm or rows)[0]
-            found.append(((bool(with_arm), len(names)), (delimiter, end, names)))
+            end, names = max(rows, key=lambda row: known(row[1]))
+            found.append(((known(names), len(names)), (delimiter, end, names)))
     if not found:
         raise InputError("This table has no header row.", at=Location(file))
     return max(found, key=lambda each: each[0])[1]
+
+
+def _without_headers(table: pa.Table, header: list[str], file: str) -> pa.Table:
+    """Files that were joined repeat their header, each perhaps after a byte-order mark."""
+    spellings = [each for name in header for each in (name, f"\ufeff{name}", f'\ufeff"{name}"')]
+    again = None
+    for cells in table.columns[:2]:
+        places, distinct = encode(cells)
+        named = pc.is_in(pc.utf8_trim_whitespace(distinct), texts(spellings))
+        again = to_numpy(named).astype(bool)[places] & (True if again is None else again)
+        if not again.any():
+            return table
+    assert again is not None
+    for place in np.flatnonzero(again).tolist():
+        row = [cells[place].as_py().strip('\ufeff" \t') for cells in table.columns]
+        again[place] = row == header
+        if row != header and sorted(row) == sorted(header):
+            message = f"The header comes again with its columns in another order: {', '.join(row)}."
+            raise InputError(message, at=Location(file), fix="Join the files by column name.")
+    return table.take(from_numpy(np.flatnonzero(~again)))
 
 
 def _check_quotes(text: str, start: int, delimiter: str, file: str) -> None:
@@ -122,11 +158,15 @@ def _decimal_mark(text: str) -> str:
     return "." if seen == {"."} else ","
 
 
-def _typed(name: str, cells: pa.ChunkedArray, decimal: str, file: str) -> pa.Array:
-    """Converts each distinct cell once."""
+def _typed(
+    name: str, cells: pa.ChunkedArray, decimal: str, file: str, names: bool
+) -> tuple[pa.Array, bool]:
+    """Converts each distinct cell once. Also says whether a spread was cut from any."""
     places, distinct = encode(cells)
-    text = pc.utf8_trim_whitespace(distinct)
-    names = name.lower() in ("arm", "item")
+    text = written = pc.utf8_trim_whitespace(distinct)
+    if spread := not names and _any(text, _SPREAD):
+        text = pc.replace_substring_regex(text, rf"%?{_SPREAD}\s?%$", "%")
+        text = pc.replace_substring_regex(text, rf"{_SPREAD}$", "")
     dotted = text.filter(pc.match_substring(text, "."))
     if decimal == "," and not names and len(dotted) and _all(dotted, _THOUSANDS):
         raise InputError(
@@ -135,7 +175,9 @@ def _typed(name: str, cells: pa.ChunkedArray, decimal: str, file: str) -> pa.Arr
             fix="Save it without thousands separators, or with commas between the cells.",
         )
     values = _converted(text, names=names, decimal_comma=decimal == ",")
-    return values.take(from_numpy(places))
+    if spread and values.type == pa.string():
+        values, spread = _without(written, "^$"), False
+    return values.take(from_numpy(places)), spread
 
 
 def _converted(text: pa.Array, *, names: bool, decimal_comma: bool) -> pa.Array:

@@ -1,8 +1,9 @@
-"""Reads a table of results: CSV, TSV, JSON, JSON Lines or Parquet."""
+"""Reads a table of results: CSV, TSV, JSON, JSON Lines, Parquet or an Excel workbook."""
 
 import json
 import os
 from collections.abc import Callable, Collection, Mapping, Sequence
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -10,45 +11,53 @@ import pyarrow as pa
 
 from ablagate.errors import InputError, Location
 from ablagate.importers.delimited import read_delimited
+from ablagate.importers.files import first_line, reading, sheet_text, suffix_of, text_of
 
 MAX_COLUMNS = 10_000
 
-_FORMATS = ".csv, .tsv, .json, .jsonl or .parquet"
+_FORMATS = ".csv, .tsv, .json, .jsonl, .parquet or .xlsx"
 
 
-def read_table(path: str | os.PathLike[str], only: Collection[str] | None = None) -> pa.Table:
+def read_table(
+    path: str | os.PathLike[str],
+    only: Collection[str] | None = None,
+    ids: Collection[str] = ("arm", "item"),
+    at: Location | None = None,
+    expected: Collection[str] = (),
+) -> pa.Table:
     """The table in the file `path`. An empty cell is null. Raises InputError.
 
-    With `only`, columns of other names, whatever their case, may be left empty.
+    With `only`, columns of other names, whatever their case or prefix, may be left empty. The
+    columns `ids` hold names, even where those look like numbers. A row that names any of those,
+    or what is `expected`, is the header.
     """
-    file, at = Path(path), Location(os.fspath(path))
-    suffix = file.suffix.lower()
+    file, at = Path(path), at or Location(os.fspath(path))
+    suffix = suffix_of(file.name)
     names = {folded(name) for name in only or ()}
+    outer = {name.partition(".")[0] for name in names}
 
     def wanted(name: str) -> bool:
-        return only is None or folded(name) in names
+        name = folded(name)
+        return only is None or name in names or name in outer or name.partition(".")[2] in names
 
-    try:
+    with reading(at):
         if suffix in (".parquet", ".pq"):
             table = _read_parquet(file, wanted, encoded=only is not None)
-        elif suffix in (".csv", ".tsv", ".tab", ".txt"):
-            table = read_delimited(_content(file, at), at.file, wanted)
+        elif suffix in (".csv", ".tsv", ".tab", ".txt", ".xlsx"):
+            keys = {*map(folded, ids)}
+            text = sheet_text(file, at, keys) if suffix == ".xlsx" else text_of(file, at)
+            table = read_delimited(text, at.file, wanted, keys, names | {*map(folded, expected)})
         elif suffix in (".jsonl", ".ndjson"):
-            table = _read_json_lines(_content(file, at), at)
+            table = _read_json_lines(text_of(file, at), at, wanted)
         elif suffix == ".json":
-            table = _read_json(_content(file, at), at)
+            table = _json_table(parse_json(text_of(file, at), at), at)
         else:
             raise InputError(
                 "This is not a kind of table that can be read.",
                 at=at,
-                fix=f"Save it as {_FORMATS}.",
+                fix=f"Save it as {_FORMATS}. For a tool's own file, name its `format`.",
             )
-    except pa.ArrowException as error:
-        raise InputError(f"This table cannot be read: {_first_line(error)}", at=at) from None
-    except OSError as error:
-        reason = os.strerror(error.errno) if error.errno else _first_line(error)
-        raise InputError(f"This table cannot be read: {reason}.", at=at) from None
-    return _with_distinct_names(table, at)
+        return _flat(table, at)
 
 
 def as_table(table: object) -> pa.Table:
@@ -68,13 +77,16 @@ def as_table(table: object) -> pa.Table:
             found = table if isinstance(table, pa.Table) else pa.table(table)
     except (pa.ArrowException, TypeError, ValueError, AttributeError) as error:
         raise InputError(
-            f"This {type(table).__name__} is not a table: {_first_line(error)}",
+            f"This {type(table).__name__} is not a table: {first_line(error)}",
             fix="Pass a path, a dict of columns, or an Arrow or pandas table.",
         ) from None
-    return _with_distinct_names(found, None)
+    return _flat(found, None)
 
 
-def _with_distinct_names(table: pa.Table, at: Location | None) -> pa.Table:
+def _flat(table: pa.Table, at: Location | None) -> pa.Table:
+    """Nested objects become `outer.inner`."""
+    while table.num_columns <= MAX_COLUMNS and any(map(pa.types.is_struct, table.schema.types)):
+        table = table.flatten()
     if table.num_columns > MAX_COLUMNS:
         raise InputError(f"This table has more than {MAX_COLUMNS:,} columns.", at=at)
     seen: set[str] = set()
@@ -87,21 +99,6 @@ def _with_distinct_names(table: pa.Table, at: Location | None) -> pa.Table:
 
 def folded(name: str) -> str:
     return name.strip().casefold()
-
-
-def _content(file: Path, at: Location) -> str:
-    try:
-        text = file.read_bytes().decode("utf-8-sig")
-    except UnicodeDecodeError as error:
-        line = error.object.count(b"\n", 0, error.start) + 1
-        raise InputError(
-            "This is not UTF-8 text.", at=Location(at.file, line), fix="Save it as UTF-8."
-        ) from None
-    if "\0" in text:
-        raise InputError("This is not UTF-8 text.", at=at, fix="Save it as UTF-8.")
-    if not text or text.isspace():
-        raise InputError("This table is empty.", at=at)
-    return text
 
 
 def _read_parquet(file: Path, wanted: Callable[[str], bool], *, encoded: bool) -> pa.Table:
@@ -122,7 +119,7 @@ def _is_text(kind: pa.DataType) -> bool:
     return bool(pa.types.is_string(kind) or pa.types.is_large_string(kind))
 
 
-def _parse_json(text: str, at: Location) -> Any:
+def parse_json(text: str, at: Location) -> Any:
     def without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
         if len(found := dict(pairs)) < len(pairs):
             keys = [key for key, _ in pairs]
@@ -145,20 +142,20 @@ def _parse_json(text: str, at: Location) -> Any:
         ) from None
 
 
-def _read_json_lines(text: str, at: Location) -> pa.Table:
-    rows = []
+def _read_json_lines(text: str, at: Location, wanted: Callable[[str], bool]) -> pa.Table:
+    rows, wanted = [], cache(wanted)
     for number, line in enumerate(text.split("\n"), 1):
         if line.strip():
             place = Location(at.file, number)
-            rows.append(_parse_json(line, place))
-            if not isinstance(rows[-1], dict):
+            if not isinstance(row := parse_json(line, place), dict):
                 raise InputError("Each line must hold one JSON object.", at=place)
+            rows.append({name: cell if wanted(name) else None for name, cell in row.items()})
     return _from_rows(rows, at)
 
 
-def _read_json(text: str, at: Location) -> pa.Table:
+def _json_table(document: Any, at: Location) -> pa.Table:
     """Rows, columns, one row, or pandas's `columns`, `index`, `split` and `table` forms."""
-    match document := _parse_json(text, at):
+    match document:
         case list(rows) | {"schema": {"fields": _}, "data": list(rows)}:
             return _from_rows(rows, at)
         case {"columns": list(names), "data": list(rows)}:
@@ -219,7 +216,3 @@ def _column(values: Any) -> pa.Array | pa.ChunkedArray:
         return pa.array([cell + 0 if isinstance(cell, bool) else cell for cell in cells])
     texts = (None if cell is None else str(cell).encode(errors="replace") for cell in cells)
     return pa.array(list(texts), pa.string())
-
-
-def _first_line(error: Exception) -> str:
-    return (str(error).splitlines() or [type(error).__name__])[0][:200]

@@ -5,19 +5,26 @@ have is missing a trial: leaving a bad seed out must never pass for an arm that 
 """
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import TypeVar
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from ablagate.errors import InputError, Location
 from ablagate.evidence.arrays import decoded, encode, from_numpy, is_number, whole
 from ablagate.evidence.labels import plain, spelling
 from ablagate.evidence.records import Evidence, TrialEvidence
+from ablagate.importers import exported
+from ablagate.importers.arms import arms_among, arms_not_found, with_arm_column
+from ablagate.importers.delimited import HAD_SPREAD
+from ablagate.importers.formats import in_order, trackers
+from ablagate.importers.rows import as_declared, chosen, joined, renamed, undeclared, with_column
 from ablagate.importers.tables import folded
+from ablagate.study import results
 from ablagate.study.expression import Name, Point, Scalar, arm_at, terms, walk
 from ablagate.study.plan import Arm, Study, TrialKey
 from ablagate.study.reads import column_names
@@ -26,6 +33,8 @@ from ablagate.study.words import first_few
 MAX_TRIALS = 100_000
 _KEYS = ("arm", "seed", "item")
 _Key = TypeVar("_Key")
+Runs = dict[int | None, pa.Table | TrialEvidence]
+"""One arm's results by seed."""
 
 
 @dataclass(frozen=True)
@@ -45,24 +54,87 @@ def columns_read(study: Study) -> set[str]:
     for metric in study.metrics.values():
         nodes = walk(metric.expression) if metric.expression else ()
         names.update(node.name for node in nodes if isinstance(node, Name))
-        names.update(column_names(metric))
+        names.update(column_names(metric), [metric.curve.curve] if metric.curve else [])
+    for how in filter(None, [study.table, *(arm.results for arm in study.arms.values())]):
+        names.update(filter(None, [how.item, how.step, *how.where]))
+    if study.table:
+        names.update(filter(None, [study.table.arm, study.table.seed]))
     return names
 
 
 def as_results(study: Study, table: pa.Table, at: Location | None = None) -> Results:
     """Raises InputError if the rows cannot be told apart into trials."""
-    table = _with_keys(study, table, at)
-    has_seeds = "seed" in table.column_names
-    found: dict[str, dict[int | None, pa.Table]] = {}
-    for (name, *seed), rows in _partition(table, ["arm", "seed"] if has_seeds else ["arm"], at):
+    ours = exported.MARK in table.column_names
+    how, notes = results.Table() if ours else study.table or results.Table(), list[str]()
+    given = table = trackers.finished(table, how, notes, at)
+    notes += spread_notes(table)
+    if not len(table):
+        raise InputError(" ".join(["This table has no rows.", *notes]), at=at)
+    table = with_arm_column(study, with_seed_column(chosen(table, how, at), how, at), how, at)
+    table = with_keys(study, table, at)
+    has_arms = "arm" in table.column_names
+    known = arms_among(study, map(plain, encode(table["arm"])[1].to_pylist())) if has_arms else {}
+    if not known:
+        raise arms_not_found(study, given, how, at)
+    found: dict[str, Runs] = {}
+    others = set()
+    for (name,), rows in _partition(table, ["arm"], at):
         if name is None:
             raise InputError(f"{len(rows):,} of the rows have no `arm`.", at=at)
-        known = next((arm for arm in study.arms if spelling(arm) == spelling(name)), str(name))
-        _add(found.setdefault(known, {}), _seed(seed[0], at) if seed else None, rows)
+        if name in known:
+            add_runs(found.setdefault(known[name], {}), rows, None, at)
+        else:
+            others.add(str(name))
+    ran = ours and table[exported.MARK][0].as_py() == study.name
+    # A study's own export holds the seeds at which each of its stages stopped.
+    as_run = bool(ran and study.looks and max(map(len, found.values())) >= study.looks.min)
+    return gathered(study, found, dict.fromkeys(found, how), notes, sorted(others), at, as_run)
 
-    arms = _with_seeds(study, {name: found[name] for name in study.arms if name in found}, at)
+
+def add_runs(runs: Runs, rows: pa.Table, seed: int | None, at: Location | None) -> None:
+    """Under the seeds that the rows name, or else under `seed`."""
+    if "seed" not in rows.column_names:
+        _add(runs, seed, rows)
+        return
+    for (value,), part in _partition(rows, ["seed"], at):
+        _add(runs, _seed(value, at), part)
+
+
+def spread_notes(table: pa.Table) -> list[str]:
+    names = [f"`{each.name}`" for each in table.schema if each.metadata == HAD_SPREAD]
+    note = f"Of {first_few(names)}, only the means were read. The spread after each ± is unused."
+    return [note] if names else []
+
+
+def with_seed_column(table: pa.Table, how: results.Results, at: Location | None) -> pa.Table:
+    """Runs that go by name or position are numbered, alike in every arm."""
+    if not isinstance(how, results.Table) or not how.seed:
+        return table
+    if how.seed == results.POSITION:
+        return with_column(table, "seed", from_numpy(np.arange(len(table))))
+    table = renamed(table, how.seed, "seed", at)
+    names = {*map(str, table["seed"].drop_null().unique().to_pylist())}
+    if is_number(table["seed"].type) or all(name.isdecimal() for name in names):
+        return table
+    order = pa.array(in_order(names))
+    return with_column(table, "seed", pc.index_in(table["seed"].cast(pa.string()), order))
+
+
+def gathered(
+    study: Study,
+    found: Mapping[str, Runs],
+    hows: Mapping[str, results.Results],
+    notes: Iterable[str],
+    others: Iterable[str] = (),
+    at: Location | None = None,
+    as_run: bool = False,
+) -> Results:
+    """`others` are names in the table that are no arm's."""
+    if sum(map(len, found.values())) > MAX_TRIALS:
+        raise InputError(f"This table holds more than {MAX_TRIALS:,} trials.", at=at)
+    arms = study.arms if as_run else _with_seeds(study, found, at)
     evidence: dict[TrialKey, TrialEvidence] = {}
-    unread = [name for name in sorted(found) if name not in arms]
+    unread = list(others)
     for name, arm in arms.items():
         for given, rows in sorted(found.get(name, {}).items(), key=lambda each: each[0] or 0):
             number = arm.seeds[0] if given is None else given
@@ -71,16 +143,21 @@ def as_results(study: Study, table: pa.Table, at: Location | None = None) -> Res
                 continue
             for point, trial in _points(arm, rows, at).items():
                 if point in arm.points:
-                    evidence[TrialKey(name, point, number)] = _trial(trial)
+                    key = TrialKey(name, point, number)
+                    evidence[key] = _trial(study, key, trial, hows[name], at)
                 else:
                     unread.append(arm_at(name, point))
     unlisted = first_few(dict.fromkeys(unread), 8)
     note = f"The study does not list {unlisted}, so those rows were not read."
     seeds = max((arm.seeds for arm in arms.values()), key=len)
-    return Results(replace(study, arms=arms, seeds=seeds), evidence, (note,) if unread else ())
+    return Results(
+        replace(study, arms=arms, seeds=seeds),
+        evidence,
+        tuple(dict.fromkeys([*notes, note] if unread else notes)),
+    )
 
 
-def _with_keys(study: Study, table: pa.Table, at: Location | None) -> pa.Table:
+def with_keys(study: Study, table: pa.Table, at: Location | None) -> pa.Table:
     """Headers match in any case: taken for a plain column, `Seed` would merge all seeds."""
     names = table.column_names
     known, counts = columns_read(study), Counter(map(folded, names))
@@ -88,15 +165,6 @@ def _with_keys(study: Study, table: pa.Table, at: Location | None) -> pa.Table:
     table = table.rename_columns(
         [n if n in known or counts[folded(n)] > 1 else absent.get(folded(n), n) for n in names]
     )
-    if "arm" not in table.column_names:
-        raise InputError(
-            f"This table has no `arm` column. Its columns are: {', '.join(names)[:300]}.",
-            at=at,
-            fix="Give it one row for each arm, seed and item, under a header that starts with "
-            "`arm`. `seed` and `item` are optional.",
-        )
-    if not len(table):
-        raise InputError("This table has no rows.", at=at)
     labels = {*_KEYS, *study.labels, *(key for arm in study.arms.values() for key in arm.sweep)}
     for index, (name, kind) in enumerate(zip(table.column_names, table.schema.types, strict=True)):
         inner = kind.value_type if pa.types.is_dictionary(kind) else kind
@@ -144,7 +212,7 @@ def _partition(
 
 def _add(tables: dict[_Key, pa.Table], key: _Key, rows: pa.Table) -> None:
     """Two spellings of one value, such as 1 and "1", are one trial."""
-    tables[key] = pa.concat_tables([tables[key], rows]) if key in tables else rows
+    tables[key] = joined([tables[key], rows]) if key in tables else rows
 
 
 def _seed(value: Scalar, at: Location | None) -> int | None:
@@ -156,9 +224,7 @@ def _seed(value: Scalar, at: Location | None) -> int | None:
         raise InputError(f"The seed {str(value)[:40]!r} is not a whole number.", at=at) from None
 
 
-def _with_seeds(
-    study: Study, found: Mapping[str, Mapping[int | None, pa.Table]], at: Location | None
-) -> dict[str, Arm]:
+def _with_seeds(study: Study, found: Mapping[str, Runs], at: Location | None) -> dict[str, Arm]:
     """Rows without a seed stand for every seed, and so does a reference's or step's only seed."""
     gated = {name for gate in study.gates for name in gate.arms}
     alone: dict[str, tuple[int, ...]] = {}
@@ -216,11 +282,11 @@ def _has_own_seeds(study: Study, name: str) -> bool:
     )
 
 
-def _points(arm: Arm, rows: pa.Table, at: Location | None) -> dict[Point, pa.Table]:
+def _points(arm: Arm, rows: pa.Table | TrialEvidence, at: Location | None) -> dict[Point, pa.Table]:
     keys = sorted(arm.sweep)
     if not keys:
         return {(): rows}
-    if missing := [key for key in keys if key not in rows.column_names]:
+    if missing := [key for key in keys if key not in getattr(rows, "column_names", ())]:
         message = f"`{arm.name}` sweeps `{missing[0]}`, and this table has no such column."
         raise InputError(message, at=at)
     swept = [{spelling(value): value for value in arm.sweep[key]} for key in keys]
@@ -231,7 +297,25 @@ def _points(arm: Arm, rows: pa.Table, at: Location | None) -> dict[Point, pa.Tab
     return points
 
 
-def _trial(rows: pa.Table) -> TrialEvidence:
+def _trial(
+    study: Study,
+    key: TrialKey,
+    rows: pa.Table | TrialEvidence,
+    how: results.Results,
+    at: Location | None,
+) -> TrialEvidence:
+    if isinstance(rows, TrialEvidence):
+        return rows
+    if exported.MARK in rows.column_names:
+        return exported.trial_of(rows)
+    if trial := as_declared(rows, how, at):
+        return trial
+    if len(rows) > 1 and {"item", *study.labels}.isdisjoint(rows.column_names):
+        raise undeclared(rows, how, str(key), at)
+    return _items_and_logs(rows)
+
+
+def _items_and_logs(rows: pa.Table) -> TrialEvidence:
     """Beside items, a row without an `item` holds the trial's logged values."""
     if "item" not in rows.column_names or not 0 < rows["item"].null_count < len(rows):
         return TrialEvidence(rows)

@@ -157,7 +157,7 @@ class Series:
     def _span(self) -> _Span:
         """The arms that first decide on the metric fix it, so a later one changes no outcome."""
         study, arm = self.study, self.keys[0].arm
-        sections = [stage.gates for stage in study.stages] + [study.validity, study.diagnostics]
+        sections = [study.gates] if study.claims else [stage.gates for stage in study.stages]
         read = (
             {
                 term.arm: None
@@ -165,7 +165,7 @@ class Series:
                 for term in terms(gate.claim)
                 if any(base.name == self.name for base in base_terms(study, term))
             }
-            for gates in sections
+            for gates in (*sections, study.validity, study.diagnostics)
         )
         first = next(filter(None, read), {arm: None})
         peers, everyone = (

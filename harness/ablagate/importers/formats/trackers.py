@@ -1,0 +1,46 @@
+"""Tables of runs that MLflow or Weights & Biases exported."""
+
+import numpy as np
+import pyarrow as pa
+
+from ablagate.errors import InputError, Location
+from ablagate.evidence.arrays import from_numpy
+from ablagate.importers.tables import folded
+from ablagate.study.results import Format, Results
+from ablagate.study.words import first_few
+
+_MARKS: dict[Format | None, tuple[str, set[str]]] = {
+    "mlflow": ("status", {"artifact_uri", "source type", "tags.mlflow.runname"}),
+    "wandb": ("state", {"runtime", "sweep", "_wandb"}),
+}
+"""The column that says how a run ended, and others by which the export is known."""
+_NAMES = ("tags.mlflow.runname", "name", "run_id", "run id", "id")
+_PREFIXES = ("metrics", "params", "summary", "config")
+COLUMNS = ("status", "state", *_NAMES)
+
+
+def finished(table: pa.Table, how: Results, notes: list[str], at: Location | None) -> pa.Table:
+    """The runs that finished, with `metrics.acc` also as `acc`. Any other table is left alone."""
+    columns = {folded(name): name for name in table.column_names}
+    known = (k for k, (state, marks) in _MARKS.items() if state in columns and marks & {*columns})
+    if (kind := how.format or next(known, None)) not in _MARKS:
+        return table
+    if (state := _MARKS[kind][0]) not in columns:
+        message = f"This export has no `{state}` column to say which runs finished."
+        raise InputError(message, at=at, fix="Export it with that column.")
+    states = table[columns[state]].to_pylist()
+    done = np.array([folded(str(each)) == "finished" for each in states], bool)
+    if not done.all():
+        named = next((table[columns[name]].to_pylist() for name in _NAMES if name in columns), None)
+        runs = (
+            f"{named[row] if named else f'row {row + 1}'} ({states[row]})"
+            for row in np.flatnonzero(~done)
+        )
+        notes.append(f"These runs did not finish, and were not read: {first_few(runs, 50)}.")
+        table = table.take(from_numpy(np.flatnonzero(done)))
+    for prefix in _PREFIXES:
+        for name in columns.values():
+            bare = name.removeprefix(f"{prefix}.")
+            if bare not in table.column_names:
+                table = table.append_column(bare, table[name])
+    return table
