@@ -38,13 +38,14 @@ def init(
 
 def lint(studies: StudyFiles) -> None:
     """Validate studies without running them."""
+    from ablagate.study.controls import every_trial
     from ablagate.study.words import counted
     from ablagate.workflows.lint import lint
 
     for path in studies:
         study = lint(path)
-        trials = len(study.trials_for(study.every_gate))
-        say(f"{path} is valid: {counted(len(study.gates), 'gate')}, {counted(trials, 'trial')}.")
+        trials = "up to " * bool(study.looks) + counted(len(every_trial(study)), "trial")
+        say(f"{path} is valid: {counted(len(study.gates), 'gate')}, {trials}.")
 
 
 def schema() -> None:

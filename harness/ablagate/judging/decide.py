@@ -20,9 +20,12 @@ from ablagate.judging.data.errors import EvidenceError
 from ablagate.judging.data.frames import View
 from ablagate.judging.findings import ParityResult
 from ablagate.judging.gates import RANK, judge_gate, look_of, unjudged
+from ablagate.judging.parity import compare
+from ablagate.judging.parity.differences import differences
 from ablagate.judging.parity.items import check_items
 from ablagate.judging.stats.looks import with_levels
 from ablagate.judging.stopping import Looker, Stop
+from ablagate.judging.tuning import Tuning, budgets, matches, settled
 from ablagate.judging.verdict import (
     OUTCOMES,
     ClaimResult,
@@ -31,8 +34,8 @@ from ablagate.judging.verdict import (
     StageResult,
     Verdict,
 )
-from ablagate.study.checks import WAIVER_ALIASES
 from ablagate.study.contrast import opposed
+from ablagate.study.controls import sized
 from ablagate.study.plan import Gate, Study, TrialKey
 from ablagate.study.reads import lineage
 from ablagate.study.words import first_few
@@ -43,8 +46,10 @@ Basis = Literal["run", "pilot", "table"]
 
 
 class Pending(NamedTuple):
-    """The trials to run. All are empty once the study is decided."""
+    """The trials to run. There are none once the study is decided."""
 
+    study: Study
+    """As they are to be run: its grid while it is tuned, and then with what was chosen."""
     now: tuple[TrialKey, ...] = ()
     """Those of the next seed or look."""
     later: tuple[TrialKey, ...] = ()
@@ -64,25 +69,36 @@ def pending(study: Study, evidence: Evidence, source: Basis = "run") -> Pending:
     with np.errstate(all="ignore"):
         judgement = _Judgement(study, evidence, source)
     if judgement.void:
-        return Pending()
+        return Pending(judgement.study)
+    if judgement.tuning and judgement.tuning.missing:
+        return Pending(judgement.tuning.grid, judgement.tuning.missing)
     looks, waiting = judgement.looks, [stop for stop in judgement.stops if stop.missing]
     if not waiting:
-        return Pending(looks.lacking(judgement.diagnostic_trials))
+        return Pending(judgement.study, looks.lacking(judgement.diagnostic_trials))
     needed = tuple(dict.fromkeys(key for stop in waiting for key in stop.missing))
     first = looks.lacking(key for stop in waiting for key in looks.first_seed(stop.step))
     rest = looks.lacking(judgement.study.trials_for(g for s in waiting for g in s.step.checks))
     maybe = sorted({*rest} - {*needed}, key=lambda key: (key.seed, str(key)))
-    return Pending(first or needed, needed, tuple(maybe))
+    return Pending(judgement.study, first or needed, needed, tuple(maybe))
 
 
 class _Judgement:
     """Works through the stages until one blocks, is void or lacks a trial; or every claim."""
 
     def __init__(self, study: Study, evidence: Evidence, source: Basis):
-        self.study, self.evidence, self.source = with_levels(study), evidence, source
+        study, self.source = sized(with_levels(study)), source
+        self.tuning = tuning = Tuning(study, evidence) if study.tune and source != "table" else None
+        self.fairness = (
+            (*budgets(study), *(tuning.parity if tuning else ())) if source != "table" else ()
+        )
+        if tuning:
+            own = {*study.trials_for(study.every_gate)}
+            evidence = {key: trial for key, trial in evidence.items() if key in own}
+            study = study if tuning.missing or tuning.void else tuning.tuned()
+        self.study, self.evidence = study, evidence
         self.looks = Looker(self.study, evidence, prerequisites=source != "table")
         self.stops: list[Stop] = []
-        self.problems: dict[str, str] = {}
+        self.problems = dict.fromkeys(tuning.problems if tuning else (), "")
         self.parity: tuple[ParityResult, ...] = ()
         self.results: dict[str, GateResult] = {}
         self.validity: dict[str, GateResult] = {}
@@ -141,6 +157,7 @@ class _Judgement:
 
     def verdict(self) -> Verdict:
         study, missing = self.study, [key for stop in self.stops for key in stop.missing]
+        missing += self.tuning.missing if self.tuning else ()
         if missing and (self.source == "table" or not self.void):
             self.problems = dict.fromkeys(_absences(missing), "") | self.problems
         results, statuses = ({}, []) if self.void else (self.results, self.statuses)
@@ -180,6 +197,7 @@ class _Judgement:
             seeds=max(map(self._seeds, self.stops), key=len),
             seed_range=(ranged.min, ranged.max) if ranged else None,
             paired=study.paired,
+            differences=differences(study, self.evidence),
             unmatched=not any(_compares_matched_arms(study, gate) for gate in self.gates),
             method=f"seeds-by-items/{study.rules['bounds']}",
         )
@@ -197,7 +215,11 @@ class _Judgement:
             outcome=OUTCOMES[min(statuses, key=RANK.__getitem__)],
             blocked_at=next((each.name for each in verdict.stages if each.status != "pass"), None),
             diagnostics=diagnostics,
-            selections=tuple(selections),
+            selections=(
+                *matches(study),
+                *(self.tuning.selections if self.tuning else ()),
+                *selections,
+            ),
             arms=ablation_table(selector, self.gates, opened, shown),
         )
 
@@ -234,6 +256,7 @@ class _Judgement:
             # Arms are identical only if they are at every seed, so each stop asks on its own.
             own = (self._measured_parity(stop.trials) for stop in self.stops if not stop.missing)
             rows += [row for found in own for row in found if row.check == "config" and row.voids]
+        rows += self.fairness
         for seeds in dict.fromkeys(stop.seeds for stop in self.stops if not stop.missing):
             judged = (stop for stop in self.stops if stop.seeds == seeds and not stop.missing)
             gates = [gate for stop in judged for gate in stop.step.stage.gates]
@@ -244,11 +267,8 @@ class _Judgement:
     def _measured_parity(self, keys: Iterable[TrialKey]) -> tuple[ParityResult, ...]:
         if self.source == "table":
             return ()
-        from ablagate.judging.parity import compare
-
-        return compare(
-            self.study, {key: self.evidence[key] for key in keys if key in self.evidence}
-        )
+        rows = compare(self.study, {k: self.evidence[k] for k in keys if k in self.evidence})
+        return tuple(settled(self.study, row) for row in rows)
 
     @cached_property
     def _later_mismatches(self) -> list[ParityResult]:
@@ -282,11 +302,7 @@ def _absences(missing: Iterable[TrialKey]) -> Iterator[str]:
 
 def _compares_matched_arms(study: Study, gate: Gate) -> bool:
     """An intervention is held to its parent's weights, and so to whatever its parent is held to."""
-    groups = [
-        {*group.arms}
-        for group in study.parity
-        if not all(group.waiver(check) for check in WAIVER_ALIASES["all"])
-    ]
+    groups = [{*group.arms} for group in study.parity if not group.waives_all(study.rules)]
     for one, other in opposed(gate):
         arms = study.arms[one.arm], study.arms[other.arm]
         if any(arm.role == "reference" for arm in arms):

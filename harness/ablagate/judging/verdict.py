@@ -3,7 +3,7 @@
 from dataclasses import asdict, dataclass, field
 from typing import Any, Literal
 
-from ablagate.judging.findings import ParityResult
+from ablagate.judging.findings import Difference, ParityResult
 from ablagate.judging.provenance import Provenance
 from ablagate.study.expression import Scalar
 from ablagate.study.plan import Role
@@ -110,13 +110,16 @@ class ArmResult:
 
 @dataclass(frozen=True)
 class Selection:
-    """What `select` chose for an arm."""
+    """What `select`, `tune` or `match` chose for an arm."""
 
     arm: str
     chosen: dict[str, Scalar]
     metric: str
     value: float
     candidates: int
+    by: Literal["select", "tune", "match"] = "select"
+    scores: tuple[GroupResult, ...] = ()
+    """For `tune`, each point of the grid. One that diverged has no value."""
 
 
 @dataclass(frozen=True)
@@ -140,6 +143,8 @@ class Verdict:
     problems: tuple[str, ...] = ()
     """Why the evidence voids the run, beyond its parity rows and validity checks."""
     stages: tuple[StageResult, ...] = ()
+    differences: tuple[Difference, ...] = ()
+    """How each pair of arms that a gate compares was declared and measured to differ."""
     claims: tuple[ClaimResult, ...] = ()
     validity: tuple[GateResult, ...] = ()
     diagnostics: tuple[GateResult, ...] = ()

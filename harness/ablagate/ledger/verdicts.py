@@ -13,6 +13,7 @@ from ablagate.judging.verdict import Verdict
 from ablagate.ledger.entry import Entry, damaged, read_files
 from ablagate.ledger.records import GateDecision, Judgement, ParityDecision
 from ablagate.report.wording import worded
+from ablagate.study.controls import every_trial
 from ablagate.study.files import shown
 from ablagate.study.plan import Study
 
@@ -49,7 +50,7 @@ def recompute(entry: Entry[Judgement]) -> VerifiedVerdict:
     files = read_files(entry)
     try:
         study = record.resolved
-        planned = set(study.trials_for(study.every_gate))
+        planned = set(every_trial(study))
         evidence = store.load(files)
     except (InputError, LookupError, RecursionError) as error:
         raise damaged(entry.path, f"Its study is invalid: {error}", None) from None

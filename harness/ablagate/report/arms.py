@@ -29,6 +29,8 @@ def _blocks(verdict: Verdict, room: Room) -> Iterator[Block]:
     for results in by_cohort[:_TABLES_BY_COHORT]:
         yield from _cohorts(results, room)
     yield from _cut(len(by_cohort), _TABLES_BY_COHORT, "table")
+    if tuned := [each for each in verdict.selections if each.scores]:
+        yield from _tuning(tuned, verdict.arms, room)
     wanted = aims(verdict)
     sentences = [
         *(text for results in metrics for text in _ahead(results, wanted.get(results[0].metric))),
@@ -111,12 +113,42 @@ def _ahead(results: Sequence[ArmResult], aim: Aim | None) -> Iterator[str]:
 
 
 def _choice(selection: Selection, results: Sequence[ArmResult]) -> str:
-    percent = any(result.percent for result in results if result.metric == selection.metric)
-    return (
-        f"For {selection.arm}, {labelled(selection.chosen)} was selected from "
-        f"{counted(selection.candidates, 'candidate')}, "
-        f"with {selection.metric} {_figure(selection.value, percent)}."
+    chosen, figure = (
+        labelled(selection.chosen),
+        _figure(selection.value, _is_share(selection, results)),
     )
+    if selection.by == "match":
+        return f"For {selection.arm}, {chosen} matches in {selection.metric}, with {figure}."
+    how = "tuned on other seeds" if selection.by == "tune" else "selected"
+    return (
+        f"For {selection.arm}, {chosen} was {how} from "
+        f"{counted(selection.candidates, 'candidate')}, with {selection.metric} {figure}."
+    )
+
+
+def _is_share(selection: Selection, results: Sequence[ArmResult]) -> bool:
+    return any(result.percent for result in results if result.metric == selection.metric)
+
+
+def _tuning(
+    tuned: Sequence[Selection], results: Sequence[ArmResult], room: Room
+) -> Iterator[Block]:
+    """Each arm's score at each point of the grid."""
+    shown, percent = tuned[: room.columns], _is_share(tuned[0], results)
+    rows = [
+        (
+            labelled(scores[0].group),
+            *(
+                (_figure(score.value, percent) or "diverged")
+                + " (best)" * (score.group == arm.chosen)
+                for arm, score in zip(shown, scores, strict=True)
+            ),
+        )
+        for scores in zip(*(each.scores for each in shown), strict=True)
+    ]
+    header = ("point", *(each.arm for each in shown))
+    yield Grid(header, tuple(rows[: room.entries]), f"{tuned[0].metric} while tuning")
+    yield from _cut(len(rows), room.entries, "point")
 
 
 def _arm(result: ArmResult, most_seeds: int) -> str:

@@ -12,6 +12,7 @@ from ablagate.report import summary
 from ablagate.report.arms import arms_section
 from ablagate.report.caveats import caveats
 from ablagate.report.claims import with_one_unit
+from ablagate.report.differences import differences_section
 from ablagate.report.gates import forest_section
 from ablagate.report.history import history_section
 from ablagate.report.model import Item, Items, Prose, Report, Room, Section
@@ -43,6 +44,7 @@ def build(
 
 def _sections(verdict: Verdict, room: Room) -> Iterator[Section]:
     history = verdict.provenance
+    yield differences_section(verdict.differences, room)
     if verdict.outcome != "void" and verdict.source != "preflight":
         yield replace(forest_section("Gates", verdict.gates, room), keyed=True)
         yield _stages(verdict, room)

@@ -172,7 +172,11 @@ def _after_void(verdict: Verdict, amend: Paste) -> Iterator[Block]:
         line = rows[0].waiver or ""
         whole = line.startswith("parity:")
         group = listed(arm for row in rows for arm in row.arms)
-        how = "add this to the study" if whole else f"make this the waive line for {group}"
+        how = (
+            "add this to the study"
+            if whole
+            else f"make this the {line.partition(':')[0]} line for {group}"
+        )
         yield Prose(f"Or, if that is intended, {how}, with your reasons:")
         yield Paste(line, at_margin=whole)
     if verdict.source == "run":

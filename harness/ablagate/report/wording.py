@@ -2,8 +2,10 @@
 
 from dataclasses import replace
 
+from ablagate.judging.findings import ParityResult
 from ablagate.judging.verdict import GateResult, Verdict
 from ablagate.report.curves import curve_note
+from ablagate.report.differences import worded_difference
 from ablagate.report.findings import worded_row
 
 CHECKPOINTS_ONLY = "these checkpoints only"
@@ -34,8 +36,22 @@ def worded(verdict: Verdict) -> Verdict:
         gates=tuple(map(_gate, verdict.gates)),
         validity=tuple(map(_gate, verdict.validity)),
         diagnostics=tuple(map(_gate, verdict.diagnostics)),
-        parity=tuple(map(worded_row, verdict.parity)),
+        differences=tuple(map(worded_difference, verdict.differences)),
+        parity=tuple(map(_row, verdict.parity)),
     )
+
+
+def _row(row: ParityResult) -> ParityResult:
+    match row.facts:
+        case (("edge", key, value, wider),):
+            detail = f"the best {key} of {row.arms[0]}, {value}, lies at the edge of the grid; "
+            return replace(row, detail=f"{detail}widen it to {key}: {wider}")
+        case (("budget", arm, more, other, fewer),):
+            detail = f"{arm} is the best of {more} points, and {other} of only {fewer}"
+            return replace(row, detail=f"{detail}; `tune` gives both the same grid")
+    row = worded_row(row)
+    explained = row.status == "match" and row.reason
+    return replace(row, detail=f"{row.detail}, {row.reason}", reason=None) if explained else row
 
 
 def _gate(gate: GateResult) -> GateResult:

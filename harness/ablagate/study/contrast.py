@@ -110,6 +110,7 @@ def _settings(arm: Arm, at: Point) -> Settings:
     """Each key to the values that it may have in the trials and labels that `at` picks."""
     settings: Settings = {key: [value] for key, value in flattened(arm.config)}
     settings |= {key: list(values) for key, values in arm.sweep.items()}
+    settings |= {arm.match.by: list(arm.match.within)} if arm.match else {}
     settings |= {key: [value] for key, value in at}
     # `--drop-rate 0.5` written into a command is the same setting as `drop_rate: 0.5`.
     return {key.replace("-", "_"): values for key, values in (_entry(arm) | settings).items()}

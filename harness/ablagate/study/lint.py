@@ -43,6 +43,12 @@ def check_entry_points(study: Study) -> None:
 def check_runnable(study: Study) -> None:
     """Refuse a study that no run could decide."""
     check_entry_points(study)
+    for arm in study.arms.values():
+        if arm.match and not any({arm.name, arm.match.target} <= {*g.arms} for g in study.parity):
+            message = (
+                f"`{arm.name}` is sized after `{arm.match.target}`, in no parity group with it."
+            )
+            raise InputError(message, at=arm.at, fix="List both in one group's `arms`.")
     for gate in study.every_gate:
         _check_range(study, gate)
     for gate in (*study.gates, *study.validity):

@@ -21,6 +21,7 @@ def meaning(study: Study) -> Meaning:
         ("mechanism",): study.mechanism,
         ("hypothesis",): study.hypothesis,
         ("paired",): None if study.paired else "false",
+        ("tune",): _plain(study.tune),
         ("scope",): _plain(list(study.scope)),
         ("claims" if study.claims else "stages",): _plain(
             [stage.name for stage in study.stages if stage.name], ordered=not study.claims
@@ -60,6 +61,7 @@ def deciding(study: Study) -> Study:
     arms = {name: arm for name, arm in study.arms.items() if name in needed}
     names = [term.name for gate in gates for term in terms(gate.claim)]
     names += [arm.select.metric for arm in arms.values() if arm.select]
+    names += [study.tune.select.metric] if study.tune else []
     for name in names:
         if name in study.metrics and (expression := study.metrics[name].expression):
             names += [node.name for node in walk(expression) if isinstance(node, Name)]
@@ -102,18 +104,15 @@ def arm_changes(before: Study, after: Study) -> tuple[str, ...]:
 def changes_what_is_compared(before: Study, after: Study) -> bool:
     """Whether an arm that decides became another, or parity was loosened."""
     old, new = meaning(deciding(before)), meaning(deciding(after))
-    return any(
-        path[2] in ("config", "sweep", "run", "command", "role")
-        if path[0] == "arms"
-        else path[0] == "parity" and (path[-1] == "arms" or _is_looser(path, old, new))
-        for path in old | new
-        if old.get(path) != new.get(path)
-    )
+    return any(_compares(path, path in old) for path in old | new if old.get(path) != new.get(path))
 
 
-def _is_looser(path: tuple[str, ...], old: Meaning, new: Meaning) -> bool:
-    """A reworded reason waives nothing more."""
-    return path not in old if path[-1].startswith("waive") else path[-1].startswith("tolerance")
+def _compares(path: tuple[str, ...], was_set: bool) -> bool:
+    if path[0] == "arms":
+        return path[2] in ("config", "sweep", "run", "command", "role", "match")
+    if path[0] == "parity":  # A reworded or removed waiver admits nothing more.
+        return path[-1].startswith(("arms", "tolerance")) or not was_set
+    return path == ("tune",)
 
 
 def _is_goalpost(path: tuple[str, ...]) -> bool:
@@ -127,6 +126,7 @@ def _arm(arm: Arm) -> Iterator[tuple[tuple[str, ...], object]]:
             "name",
             "at",
             "label",
+            "match",
             "sequential",
             "parent",
             "resources",
@@ -135,6 +135,7 @@ def _arm(arm: Arm) -> Iterator[tuple[tuple[str, ...], object]]:
         ):
             yield (key,), _plain(getattr(arm, key), ordered=key == "command")
     yield ("from",), arm.parent
+    yield ("match",), _plain(arm.match and replace(arm.match, found=None))
     yield ("resources", "cpus"), str(arm.resources.cpus)
     yield ("resources", "gpus"), _plain(arm.resources.gpus)
     for key, value in flattened(arm.config):

@@ -120,6 +120,28 @@ class Select:
 
 
 @dataclass(frozen=True)
+class Match:
+    """Sets the config key `by` so that the arm has as much of `quantity` as `target` has."""
+
+    quantity: Literal["parameters", "flops"]
+    target: str
+    by: str
+    within: tuple[int | float, int | float]
+    multiple: int | float = 1
+    found: tuple[int | float, int, int] | None = None
+    """Once it has been sought: the value, the amount there, and the number of values probed."""
+
+
+@dataclass(frozen=True)
+class Tune:
+    """One grid for every matched arm, tried on seeds that the gates never read."""
+
+    grid: Mapping[str, tuple[Scalar, ...]]
+    select: Select
+    seeds: tuple[int, ...]
+
+
+@dataclass(frozen=True)
 class Arm(Launch):
     """An arm or a step, with all that it inherits filled in."""
 
@@ -133,6 +155,7 @@ class Arm(Launch):
     needs: tuple[str, ...] = ()
     sweep: Mapping[str, tuple[Scalar, ...]] = field(default_factory=dict)
     select: Select | None = None
+    match: Match | None = None
     label: str | None = None
     """Its name in tables from elsewhere, and in reports."""
     at: Location | None = field(default=None, compare=False, metadata=UNSIGNED)
@@ -199,6 +222,7 @@ class Study:
     """The bounds and each parity check that apply, with their versions; see `rules`."""
     looks: Looks | None = None
     paired: bool = True
+    tune: Tune | None = None
     claims: bool = False
     """Whether `stages` are claims: none waits for another, and each has its own outcome."""
     table: Table | None = field(default=None, metadata=UNSIGNED)

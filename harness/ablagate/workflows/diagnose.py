@@ -18,7 +18,7 @@ from ablagate.study.meaning import changes, deciding, meaning
 from ablagate.study.plan import Study, TrialKey
 from ablagate.workflows.preflight import Notify, quiet
 from ablagate.workflows.project import Project
-from ablagate.workflows.recording import gather, judged, origins, sign
+from ablagate.workflows.recording import Runners, gather, judged, origins, sign
 
 
 def diagnose(
@@ -38,11 +38,15 @@ def diagnose(
         if recorded.verdict.outcome == "void":
             raise Refusal("A void run shows no results.", fix="Mend it, and run it again.")
         _check_only_adds_diagnostics(recorded.study, plan)
-        plan = replace(plan, rules=recorded.study.rules, looks=recorded.study.looks)
-        with Runner(plan, jobs=jobs, on=on, notify=notify) as runner:
+        then = recorded.study
+        plan = replace(plan, arms={**plan.arms, **then.arms}, rules=then.rules, looks=then.looks)
+        with Runners(jobs=jobs, on=on, notify=notify) as runner:
             known, gone = dict(recorded.evidence), entry.record.provenance.unstored
-            whole = [*known] if columns_read(plan).intersection(gone) else []
-            for key, trial in _restore(plan, runner, known, whole).items():
+            own = [key for key in plan.trials_for(plan.every_gate) if key in known]
+            whole = own if columns_read(plan).intersection(gone) else []
+            for key, trial in _restore(
+                plan, runner(pending(plan, known).study), known, whole
+            ).items():
                 known[key] = replace(known[key], items=trial.items)
             evidence = gather(plan, runner, known)
         verdict, files, unstored = judged(plan, evidence)

@@ -10,7 +10,6 @@ from ablagate.errors import InputError
 from ablagate.evidence import store
 from ablagate.evidence.arrays import is_number
 from ablagate.evidence.records import Evidence
-from ablagate.execute.runner import Runner
 from ablagate.judging.data.curves import condensed
 from ablagate.judging.decide import decide
 from ablagate.judging.verdict import Verdict
@@ -24,10 +23,11 @@ from ablagate.study.expression import Term
 from ablagate.study.lint import check_entry_points
 from ablagate.study.pilot import as_pilot, with_values
 from ablagate.study.plan import Study
+from ablagate.workflows.matching import with_sizes
 from ablagate.workflows.power import SETTINGS, latest_pilot, power
 from ablagate.workflows.preflight import Notify, quiet
 from ablagate.workflows.project import Project
-from ablagate.workflows.recording import gather
+from ablagate.workflows.recording import Runners, gather
 
 MAX_VALUES = 30
 """Shown of a study without gates."""
@@ -63,7 +63,8 @@ def pilot(
     check_entry_points(plan)
     key, code = private_key(project.root), replace(project, study=plan).code.fingerprint
     project.ledger.check_signer(key)
-    with Runner(plan, jobs=jobs, on=on, notify=notify) as runner:
+    with Runners(jobs=jobs, on=on, notify=notify) as runner:
+        plan = with_sizes(plan, runner, notify)
         evidence = gather(plan, runner, source="pilot")
     note = Pilot(
         mechanism=plan.mechanism,
@@ -103,7 +104,7 @@ def _reported(study: Study, evidence: Evidence) -> Iterator[Term]:
             else []
         )
         for name in study.metrics or sorted({*columns, *trial.logs, *trial.curves} - {"item"}):
-            if study.arms[key.arm].role != "step":
+            if study.arms[key.arm].role != "step" and key.seed in study.arms[key.arm].seeds:
                 has.setdefault(name, {})[Term(key.arm, name, key.point)] = None
     for terms in list(has.values())[:MAX_VALUES]:
         yield from terms

@@ -124,6 +124,8 @@ def _read(study: Study, pilot: object) -> Results:
         return read_results(study, pilot)
     files = (Path(pilot, store.INDEX), *Path(pilot).glob("*.parquet"))
     evidence = store.load({file.name: file.read_bytes() for file in files if file.is_file()})
+    tuning = study.tune.seeds if study.tune else ()
+    evidence = {key: trial for key, trial in evidence.items() if key.seed not in tuning}
     arms = {
         name: replace(arm, seeds=tuple(sorted({k.seed for k in evidence if k.arm == name})) or (0,))
         for name, arm in study.arms.items()

@@ -3,6 +3,7 @@
 import itertools
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import ExitStack
 from dataclasses import replace
 from typing import Any
 
@@ -19,18 +20,34 @@ from ablagate.ledger.store import Writer
 from ablagate.ledger.verdicts import REPORT, as_recorded, decisions
 from ablagate.report import render
 from ablagate.report.wording import worded
+from ablagate.study.controls import every_trial, first_phase
 from ablagate.study.plan import Study, TrialKey
 
 UNREAD_BYTES = 4 << 20
 
 
+class Runners(ExitStack):
+    """Gives the runner of a study. `match` and `tune` go through several studies, one at a time."""
+
+    def __init__(self, **options: Any) -> None:
+        super().__init__()
+        self._options = options
+        self._current: tuple[Study, Runner] | None = None
+
+    def __call__(self, study: Study) -> Runner:
+        if self._current is None or self._current[0].arms != study.arms:
+            self.close()
+            self._current = study, self.enter_context(Runner(study, **self._options))
+        return self._current[1]
+
+
 def gather(
-    study: Study, runner: Runner, known: Evidence | None = None, source: Basis = "run"
+    study: Study, runner: Runners, known: Evidence | None = None, source: Basis = "run"
 ) -> dict[TrialKey, TrialEvidence]:
     """Run what judging asks for, stage by stage and seed by seed, until it can decide."""
     evidence = dict(known or {})
     while (trials := pending(study, evidence, source)).now:
-        evidence = runner.run(*trials) | evidence
+        evidence = runner(trials.study).run(*trials[1:]) | evidence
     return evidence
 
 
@@ -50,7 +67,7 @@ def merged(tables: Iterable[Mapping[str, str]]) -> dict[str, str]:
 def judged(study: Study, evidence: Evidence) -> tuple[Verdict, dict[str, bytes], tuple[str, ...]]:
     """The verdict of the evidence as it will be stored, its files, and the columns left out."""
     unstored = _too_large(study, evidence)
-    kept = {key: evidence[key] for key in study.trials_for(study.every_gate) if key in evidence}
+    kept = {key: evidence[key] for key in every_trial(study) if key in evidence}
     for key, trial in kept.items() if unstored else ():
         if trial.items is not None:
             names = [name for name in trial.items.column_names if name not in unstored]
@@ -61,7 +78,7 @@ def judged(study: Study, evidence: Evidence) -> tuple[Verdict, dict[str, bytes],
 
 def _too_large(study: Study, evidence: Evidence) -> tuple[str, ...]:
     """Of the columns that nothing reads, all but the smallest few, so that git can hold them."""
-    read, sizes = columns_read(study), Counter[str]()
+    read, sizes = columns_read(study) | columns_read(first_phase(study)), Counter[str]()
     for table in (trial.items for trial in evidence.values() if trial.items is not None):
         sizes.update({name: table[name].nbytes for name in table.column_names if name not in read})
     names = sorted(sizes, key=lambda name: (sizes[name], name))

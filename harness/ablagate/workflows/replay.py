@@ -4,14 +4,13 @@ from dataclasses import replace
 
 from ablagate.closure.rules import bullets
 from ablagate.errors import Refusal
-from ablagate.execute.runner import Runner
 from ablagate.ledger.verdicts import recompute
 from ablagate.report.commands.listing import Replay
 from ablagate.study import PathLike
 from ablagate.study.meaning import changes
 from ablagate.workflows.preflight import Notify, quiet
 from ablagate.workflows.project import Project
-from ablagate.workflows.recording import gather, judged, merged, origins
+from ablagate.workflows.recording import Runners, gather, judged, merged, origins
 
 
 def replay(
@@ -30,7 +29,7 @@ def replay(
             message, fix="Undo the change, or check out the commit that holds the verdict."
         )
     plan = replace(recorded.study, path=plan.path, root=plan.root)
-    with Runner(plan, jobs=jobs, on=on, notify=notify, fresh=True) as runner:
+    with Runners(jobs=jobs, on=on, notify=notify, fresh=True) as runner:
         evidence = gather(plan, runner)
     verdict, *_ = judged(plan, evidence)
     then, now = origins(recorded.evidence), origins(evidence)

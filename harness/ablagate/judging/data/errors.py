@@ -13,3 +13,7 @@ class EvidenceError(Exception):
 def spelled(labels: Mapping[str, object]) -> str:
     """`family=binding depth=5`."""
     return " ".join(f"{name}={value}" for name, value in labels.items())
+
+
+class NotFinite(EvidenceError):
+    """A value that is read is empty, NaN or infinite."""

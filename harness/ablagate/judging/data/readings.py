@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 
 from ablagate.evidence.arrays import Array
-from ablagate.judging.data.errors import EvidenceError, spelled
+from ablagate.judging.data.errors import EvidenceError, NotFinite, spelled
 from ablagate.judging.data.exact import cell_sums, exact_mean, exact_sums, rounding
 from ablagate.judging.data.frames import Block, Column, Frames, View
 from ablagate.judging.data.layouts import Filter, Layout
@@ -236,7 +236,7 @@ class Reading:
             state = "empty or NaN" if np.isnan(values[seed, row]) else "infinite"
             place = f" at {part.layout.describe(part.rows[row])}" if part.layout.codes else ""
             key, name = self.view.at(part.seeds[seed]), self.columns[which].name
-            raise EvidenceError(f"{key}: `{name}` is {state}{place}.")
+            raise NotFinite(f"{key}: `{name}` is {state}{place}.")
         return values
 
 

@@ -6,17 +6,14 @@ from ablagate.power.forecast import PowerReport
 from ablagate.report.model import Block, Item, Items, Paste, Prose
 from ablagate.report.words import counted, duration, labelled, listed
 from ablagate.study.contrast import comparisons, describe, main
+from ablagate.study.controls import every_trial
 from ablagate.study.plan import Gate, Study
 
 
 def preview(study: Study, shown: str, forecast: PowerReport | None) -> Iterator[Block]:
     """`shown` is the study's path. `forecast` is from its latest pilot."""
-    most = len(study.trials_for(study.every_gate))
-    fewest = (
-        len(study.with_first_seeds(study.looks.min).trials_for(study.every_gate))
-        if study.looks
-        else most
-    )
+    most = len(every_trial(study))
+    fewest = len(every_trial(study.with_first_seeds(study.looks.min if study.looks else 0)))
     cost = f"{fewest:,} to " * (fewest < most) + counted(most, "trial")
     times = sorted(each.seconds for each in forecast.scenarios if each.seconds) if forecast else []
     if times:

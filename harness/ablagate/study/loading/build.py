@@ -10,6 +10,7 @@ from ablagate.study import rules
 from ablagate.study.loading import schema
 from ablagate.study.loading.ablate import written_out
 from ablagate.study.loading.arms import build_arms
+from ablagate.study.loading.controls import build_tune, with_matches
 from ablagate.study.loading.document import Document, choices
 from ablagate.study.loading.gates import GateBuilder
 from ablagate.study.loading.metrics import build_metrics
@@ -23,7 +24,7 @@ def build(doc: Document, path: Path | None = None, root: Path | None = None) -> 
     if not spec.arms:
         raise doc.error(("arms",), "`arms` is missing.", "Add `arms:`.")
     seeds, looks = _seeds(doc, spec)
-    arms = build_arms(doc, spec, seeds, looks is not None)
+    arms = with_matches(doc, spec, build_arms(doc, spec, seeds, looks is not None))
     mechanism = spec.mechanism or spec.study
     if not is_mechanism_name(mechanism):
         raise doc.error(
@@ -43,6 +44,7 @@ def build(doc: Document, path: Path | None = None, root: Path | None = None) -> 
         seeds=seeds,
         looks=looks if any(arm.sequential for arm in arms.values()) else None,
         paired=spec.paired,
+        tune=build_tune(doc, spec, arms),
         claims=spec.claims is not None,
         table=build_table(doc, spec.table),
         arms=arms,

@@ -76,7 +76,25 @@ class RangeSpec(Spec):
     first: int = Field(0, ge=0, lt=2**31)
 
 
+Size = Annotated[int | float, Field(gt=0)]
+
+
+class MatchSpec(Spec):
+    parameters: Text | None = Field(None, description="The arm whose parameters it should have.")
+    flops: Text | None = Field(None, description="The arm whose FLOPs an update it should have.")
+    by: Text = Field(description="The config key that sets its size.")
+    within: list[Size] = Field(min_length=2, max_length=2, description="The least and most.")
+    multiple: Size = 1
+
+
+class TuneSpec(Goal):
+    grid: dict[str, Values] = Field(min_length=1, description="Config key to its candidates.")
+    where: dict[str, Values] = Field({}, description="The items to choose on.")
+    seeds: int = Field(1, ge=1, le=100, description="How many tuning seeds each point gets.")
+
+
 class ArmSpec(Shared):
+    match: MatchSpec | None = Field(None, description="Find the size that matches another arm.")
     seeds: Seeds | None = None
     label: Text | None = Field(None, description="Its name in tables and reports.")
     role: Literal["treatment", "control", "reference"] | None = None
@@ -148,6 +166,7 @@ class StudySpec(Shared):
     stages: dict[str, Gates] | None = Field(None, min_length=1, description="Gates, in order.")
     claims: dict[str, Claim] | None = Field(None, min_length=1, description="Each decided alone.")
     ablate: AblateSpec | None = Field(None, description="A claim for each component removed.")
+    tune: TuneSpec | None = Field(None, description="One grid for every matched arm.")
     validity: dict[str, Gate] = Field({}, description="A failure here voids the run.")
     diagnostics: dict[str, Diagnostic] = Field({}, description="Reported; they decide nothing.")
     parity: Parity = Field([], description="Which arms must match, and their waivers.")
