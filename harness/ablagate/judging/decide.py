@@ -20,6 +20,7 @@ from ablagate.judging.data.errors import EvidenceError
 from ablagate.judging.data.frames import View
 from ablagate.judging.findings import ParityResult
 from ablagate.judging.gates import RANK, judge_gate, look_of, unjudged
+from ablagate.judging.leaks import leaks
 from ablagate.judging.parity import compare
 from ablagate.judging.parity.differences import differences
 from ablagate.judging.parity.items import check_items
@@ -249,6 +250,8 @@ class _Judgement:
     def _check_parity(self) -> None:
         """Of the stages that are judged. Of one that waits, only what more seeds cannot undo."""
         rows = [*self._measured_parity(key for stop in self.stops for key in stop.trials)]
+        found = leaks(self.evidence, (key for stop in self.stops for key in stop.trials))
+        self.problems |= dict.fromkeys(found, "")
         if waiting := [stop for stop in self.stops if stop.missing]:
             rows = [row for row in rows if row.check != "config"]
             self.problems |= {text: "" for s in waiting for text in self.looks.absent_columns(s)}

@@ -11,6 +11,7 @@ from ablagate.judging.data.frames import Frames
 from ablagate.judging.data.reader import Reader
 from ablagate.judging.data.selection import Selector
 from ablagate.judging.findings import ParityResult
+from ablagate.judging.leaks import leaks
 from ablagate.judging.parity import compare
 from ablagate.judging.parity.findings import mismatch
 from ablagate.judging.parity.groups import measure
@@ -41,6 +42,7 @@ class Tuning:
         self.parity: list[ParityResult] = []
         if self.missing:
             return
+        self.problems += leaks(evidence, self.trials)
         selector = Selector(Reader(Frames(self.grid, self._evidence)))
         try:
             for name in dict.fromkeys(gate.arms[0] for gate in self.grid.gates):

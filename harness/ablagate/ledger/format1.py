@@ -8,7 +8,7 @@ from ablagate.study.loading.document import Document
 from ablagate.study.plan import Study
 from ablagate.study.results import POSITION, Results
 
-_DEFAULTS = {"seeds": [0], "confidence": "none"}
+_DEFAULTS = {"seeds": [0], "confidence": "none", "flags": {"booleans": "bare"}}
 _RULES = (
     *("bounds", "config", "parameters", "trained", "init", "data", "updates", "optimizer"),
     *("modules", "flops", "backward", "precision", "items", "frozen"),

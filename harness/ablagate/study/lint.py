@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from ablagate.errors import InputError
 from ablagate.study.contrast import opposed
 from ablagate.study.expression import Name, Term, directions, terms, walk
+from ablagate.study.flags import check_flags
 from ablagate.study.plan import MEASURED, Gate, Select, Study, Where
 from ablagate.study.reads import base_terms
 
@@ -38,6 +39,7 @@ def check_entry_points(study: Study) -> None:
                 fix="Set `run: module:function` or `command`. For results that you already have, "
                 "use `ablagate judge`.",
             )
+    check_flags(study)
 
 
 def check_runnable(study: Study) -> None:

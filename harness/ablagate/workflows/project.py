@@ -69,7 +69,6 @@ class Project:
 
     def stale(self, record: Judgement) -> list[str]:
         """The code and inputs that have changed since `record`. Data may be absent, as in CI."""
-        present = {name: d for name, d in record.inputs.items() if (self.root / name).exists()}
         changed = [
             name
             for name in changed_files(self.root, record.provenance.code)
@@ -78,11 +77,10 @@ class Project:
         # A new file on the import path may shadow one that ran.
         known = {*record.code.files, *record.provenance.code}
         changed += sorted(self.code.fingerprint.files.keys() - known)
-        if present:
-            from ablagate.execute.cache.identity import input_digests
+        if record.inputs:
+            from ablagate.execute.cache.reads import changed_reads
 
-            today = input_digests(self.root, list(present))
-            changed += [name for name in present if today.get(name) != present[name]]
+            changed += changed_reads(self.root, record.inputs)
         return changed
 
 
