@@ -55,10 +55,10 @@ def _rows(
 
 def _row(selector: Selector, term: Term, gate: Gate, groupings: list[tuple[str, ...]]) -> ArmResult:
     alone = Gate(term.name, Claim((term,), ()), where=gate.where)
-    result = judge_gate(selector, alone)
+    result, arm = judge_gate(selector, alone), selector.reader.study.arms[term.arm]
     return ArmResult(
         str(selector.target(term)),
-        selector.reader.study.arms[term.arm].role,
+        arm.role,
         term.name,
         result.value,
         result.low,
@@ -67,6 +67,8 @@ def _row(selector: Selector, term: Term, gate: Gate, groupings: list[tuple[str, 
         len(Claims(selector, alone).seeds()),
         result.where,
         _cohorts(selector, alone, groupings),
+        result.by_seed,
+        arm.label,
     )
 
 

@@ -14,7 +14,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from ablagate.evidence.records import Evidence
-from ablagate.judging import stages
+from ablagate.judging import details, stages
 from ablagate.judging.ablation import ablation_table
 from ablagate.judging.data.errors import EvidenceError
 from ablagate.judging.data.frames import View
@@ -29,6 +29,7 @@ from ablagate.judging.stopping import Looker, Stop
 from ablagate.judging.tuning import Tuning, budgets, matches, settled
 from ablagate.judging.verdict import (
     OUTCOMES,
+    ArmResult,
     ClaimResult,
     GateResult,
     GateStatus,
@@ -165,6 +166,12 @@ class _Judgement:
         problems = [f"{name}: {text}" if name else text for text, name in self.problems.items()]
         counted = study.with_first_seeds(max(stop.seeds for stop in self.stops), self.counts)
         ranged = study.looks if any(look_of(study, gate) for gate in self.gates) else None
+        paths = {
+            gate.name: self.looks.path(gate, stop.seeds)
+            for stop in self.stops
+            for gate in stop.step.stage.gates
+            if gate.name in results
+        }
         verdict = Verdict(
             study.name,
             study.mechanism,
@@ -174,6 +181,7 @@ class _Judgement:
                     results.get(gate.name) or unjudged(gate),
                     stage=None if study.claims else stage.name,
                     claim=stage.name if study.claims else None,
+                    looks=paths.get(gate.name, ()),
                 )
                 for stage in study.stages
                 for gate in stage.gates
@@ -221,8 +229,16 @@ class _Judgement:
                 *(self.tuning.selections if self.tuning else ()),
                 *selections,
             ),
-            arms=ablation_table(selector, self.gates, opened, shown),
+            arms=tuple(map(self._marked, ablation_table(selector, self.gates, opened, shown))),
+            curves=tuple(details.curves(selector, self.gates)),
+            flips=details.flips(selector, self.gates),
+            trained_once=details.trained_once(study, self.evidence, self.gates),
         )
+
+    def _marked(self, result: ArmResult) -> ArmResult:
+        name = result.arm.partition("(")[0]
+        rows = () if name in stages.arms_of(self.gates) else self._later_mismatches
+        return replace(result, unmatched=(*{row.check: 0 for row in rows if name in row.arms},))
 
     def _seeds(self, stop: Stop) -> tuple[int, ...]:
         arms = self.study.with_first_seeds(stop.seeds).arms

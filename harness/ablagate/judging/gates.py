@@ -19,7 +19,7 @@ from ablagate.judging.data.reader import Group
 from ablagate.judging.data.selection import Selector
 from ablagate.judging.stats.bounds import VERSIONS, Bounds
 from ablagate.judging.stats.looks import risk_at
-from ablagate.judging.verdict import Fact, GateResult, GateStatus, GroupResult
+from ablagate.judging.verdict import Fact, GateResult, GateStatus, GroupResult, Look
 from ablagate.study.expression import terms
 from ablagate.study.plan import MEASURED, Gate, Study
 from ablagate.study.reads import left_to_chance
@@ -80,15 +80,31 @@ def judge_gate(selector: Selector, gate: Gate) -> GateResult:
         raise EvidenceError("A value is too large to be a finite number.") from None
 
 
-def status_of(selector: Selector, gate: Gate) -> GateStatus | None:
+def look_at(selector: Selector, gate: Gate) -> Look:
     """`judge_gate`'s status without the rest, which is all that a look needs."""
     claims = Claims(selector, gate)
     groups, needed, bounds, risks = _terms(claims)
-    statuses = (
-        min((_status(claims, each, bounds, risks) for each in claims.conditions(group)), key=_rank)
-        for group in groups
+
+    def deciding(group: Group) -> tuple[GateStatus, Condition]:
+        found = ((_status(claims, each, bounds, risks), each) for each in claims.conditions(group))
+        return min(found, key=order)
+
+    def order(pair: tuple[GateStatus, Condition]) -> tuple[int, Fraction]:
+        return RANK[pair[0]], pair[1].margin
+
+    status, condition = sorted(map(deciding, groups), key=order)[-needed]
+    look = Look(look_of(claims.reader.study, gate), status, float(condition.value))
+    if not (look.seeds and gate.confidence and (side := sum(condition.signs))):
+        return look
+    worthy = side * gate.worthwhile.value if gate.worthwhile else 0
+    passes, misses = (
+        None if end is None else float(condition.threshold + beyond + condition.value - end)
+        for end, beyond in (
+            (_bound(condition, bounds, -side, risks.passing), 0),
+            (_bound(condition, bounds, side, risks.missing), worthy),
+        )
     )
-    return sorted(statuses, key=_rank)[-needed]
+    return replace(look, passes=passes, misses=misses)
 
 
 def look_of(study: Study, gate: Gate) -> int:
@@ -129,6 +145,8 @@ def _judge(claims: Claims) -> GateResult:
     ranked = sorted(judged, key=lambda each: (-RANK[each.result.status], -each.condition.margin))
     deciding, condition = ranked[needed - 1].result, ranked[needed - 1].condition
     result = replace(result, value=deciding.value, low=deciding.low, high=deciding.high)
+    if not gate.each:
+        result = replace(result, by_seed=_by_seed(condition.quantity, claims.reader.study.paired))
     if condition.comparison is None:
         return result
     clear = sorted((each.clear for each in judged), key=_rank)[-needed]
@@ -145,6 +163,21 @@ def _judge(claims: Claims) -> GateResult:
         return result
     result = replace(result, pass_level=1 - risks.passing, miss_level=1 - risks.missing)
     return replace(result, facts=(*result.facts, *_why(claims, condition, result, clear)))
+
+
+def _by_seed(quantity: estimates.Quantity, paired: bool) -> tuple[float, ...]:
+    """An arm with a single seed stands for every seed."""
+    if not isinstance(quantity, estimates.Estimate) or not quantity.linear:
+        return ()
+    varying = {each: c for each, c in quantity.slope.items() if len(each.by_seed) > 1}
+    seeds = {tuple(each.by_seed) for each in varying}
+    if len(seeds) != 1 or not (paired or len({each.view for each in varying}) == 1):
+        return ()
+    offset = float(quantity.value) - sum(c * float(each.value) for each, c in varying.items())
+    return tuple(
+        offset + sum(c * float(each.by_seed[seed]) for each, c in varying.items())
+        for seed in seeds.pop()
+    )
 
 
 def _judge_group(claims: Claims, group: Group, bounds: Bounds, risks: Risks) -> _Judged:

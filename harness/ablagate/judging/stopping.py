@@ -14,8 +14,9 @@ from ablagate.judging.data.errors import EvidenceError
 from ablagate.judging.data.frames import Frames, View
 from ablagate.judging.data.reader import Reader
 from ablagate.judging.data.selection import Selector
-from ablagate.judging.gates import look_of, status_of
+from ablagate.judging.gates import look_at, look_of
 from ablagate.judging.stages import Step
+from ablagate.judging.verdict import Look
 from ablagate.study.expression import terms
 from ablagate.study.plan import Gate, Study, TrialKey
 from ablagate.study.reads import base_terms, column_names, metric_of
@@ -38,6 +39,7 @@ class Looker:
     def __init__(self, study: Study, evidence: Evidence, *, prerequisites: bool) -> None:
         self._study, self._evidence, self._prerequisites = study, evidence, prerequisites
         self._selectors: dict[int, Selector] = {}
+        self._looks: dict[tuple[int, int], Look] = {}
 
     def stop(self, step: Step) -> Stop:
         study = self._study
@@ -57,6 +59,15 @@ class Looker:
             return Stop(step, seeds, self.trials(step.checks, seeds - 1), missing)
         earliest = self.first_seed(step)
         return Stop(step, seeds, () if self.lacking(earliest) else earliest, missing)
+
+    def path(self, gate: Gate, seeds: int) -> tuple[Look, ...]:
+        """The looks at `gate` up to its stop at `seeds`, if there were several."""
+        looks = self._study.looks
+        if not (looks and (id(gate), looks.min) in self._looks and look_of(self._study, gate)):
+            return ()
+        earlier = tuple(self._looks[id(gate), n] for n in range(looks.min, seeds))
+        last = self._looks.get((id(gate), seeds)) or look_at(self.at(seeds), gate)
+        return earlier and (*earlier, last)
 
     def at(self, seeds: int) -> Selector:
         if seeds not in self._selectors:
@@ -105,14 +116,14 @@ class Looker:
         selector = self.of(self._study.with_first_seeds(seeds))
         try:
             if any(
-                status_of(selector, check) != "pass"
+                look_at(selector, check).status != "pass"
                 for check in step.validity
                 if not check.confidence
             ):
                 return True
-            bounded = (gate for gate in step.checks if gate.confidence)
-            statuses = [(status_of(selector, gate), look_of(self._study, gate)) for gate in bounded]
+            looks = {(id(g), seeds): look_at(selector, g) for g in step.checks if g.confidence}
         except (EvidenceError, OverflowError):
             return True
-        open_ended = any(status == "inconclusive" and ranged for status, ranged in statuses)
-        return not open_ended or any(status == "miss" for status, _ in statuses)
+        self._looks |= looks
+        open_ended = any(look.status == "inconclusive" and look.seeds for look in looks.values())
+        return not open_ended or any(look.status == "miss" for look in looks.values())

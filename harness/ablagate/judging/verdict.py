@@ -34,6 +34,18 @@ class GroupResult:
 
 
 @dataclass(frozen=True)
+class Look:
+    """A gate after some of the seeds, by its deciding group."""
+
+    seeds: int
+    status: GateStatus
+    value: float
+    passes: float | None = None
+    """The value beyond which it would have passed, with the spread that it had then."""
+    misses: float | None = None
+
+
+@dataclass(frozen=True)
 class GateResult:
     """A gate, validity check or diagnostic. Numbers are finite or None."""
 
@@ -77,6 +89,10 @@ class GateResult:
     """With `confidence`, the level that a group's bound needs for a pass. `at_least` raises it."""
     miss_level: float | None = None
     """Likewise for a miss. The study's gates and groups share that risk, which raises it."""
+    by_seed: tuple[float, ...] = ()
+    """Its value at each seed, if it only adds and scales metrics and has no groups."""
+    looks: tuple[Look, ...] = ()
+    """Each look of a sequential study, if there were several."""
 
 
 @dataclass(frozen=True)
@@ -106,6 +122,34 @@ class ArmResult:
     seeds: int = 1
     where: dict[str, tuple[Scalar, ...]] = field(default_factory=dict)
     cohorts: tuple[GroupResult, ...] = ()
+    by_seed: tuple[float, ...] = ()
+    label: str | None = None
+    unmatched: tuple[str, ...] = ()
+    """The checks that it fails, which void nothing since only diagnostics read it."""
+
+
+@dataclass(frozen=True)
+class CurveResult:
+    """An arm's curve, in bins of steps: the mean of its seeds, and the least and the most."""
+
+    curve: str
+    arm: str
+    steps: tuple[float, ...]
+    mean: tuple[float, ...]
+    low: tuple[float, ...]
+    high: tuple[float, ...]
+
+
+@dataclass(frozen=True)
+class Flips:
+    """The items on which two arms differ most, by their means over seeds."""
+
+    arms: tuple[str, str]
+    column: str
+    percent: bool
+    counts: tuple[int, int, int]
+    """Of the items that are higher in the first arm, equal, and lower."""
+    items: tuple[tuple[str, float, float], ...]
 
 
 @dataclass(frozen=True)
@@ -150,6 +194,10 @@ class Verdict:
     diagnostics: tuple[GateResult, ...] = ()
     arms: tuple[ArmResult, ...] = ()
     selections: tuple[Selection, ...] = ()
+    curves: tuple[CurveResult, ...] = ()
+    flips: tuple[Flips, ...] = ()
+    trained_once: tuple[str, ...] = ()
+    """The prerequisites of gates that trained at one seed, so that no bound covers their luck."""
     seeds: tuple[int, ...] = ()
     """Those that counted."""
     seed_range: tuple[int, int] | None = None

@@ -22,7 +22,7 @@ from ablagate.judging.data.estimates import Estimate
 from ablagate.judging.data.frames import Frames
 from ablagate.judging.data.reader import Reader, evaluate
 from ablagate.judging.data.selection import Selector
-from ablagate.judging.gates import status_of
+from ablagate.judging.gates import look_at
 from ablagate.judging.stats.bounds import Noise
 from ablagate.power import forecast
 from ablagate.study.contrast import opposed
@@ -128,7 +128,7 @@ class Pilot:
         one_sided = [each for each in self.gates if _is_one_sided(each.gate)]
         one_sided.sort(
             key=lambda each: (
-                status_of(selector, each.claims.gate) != "inconclusive",
+                look_at(selector, each.claims.gate).status != "inconclusive",
                 each.no_effect() is None,
             )
         )

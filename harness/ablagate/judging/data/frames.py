@@ -119,7 +119,7 @@ class Frames:
         deciding = deciding_labels(study)
         spare = sorted(study.labels - deciding)
         self.labels, self.placed = place(tables, [*sorted(deciding), "item"], spare)
-        self._curves = Curves(evidence)
+        self.curves = Curves(evidence)
         self._scalar = Layout(1, {}, self.labels)
         self.sums: dict[object, dict[int, tuple[Any, ...]]] = {}
         """What readings found at each seed, which holds at every later look too."""
@@ -155,7 +155,7 @@ class Frames:
         seeds = self.study.arms[view.arm].seeds
         if missing := [seed for seed in seeds if view.at(seed) not in self.evidence]:
             raise EvidenceError(f"{view} has no results for seed {first_few(missing)}.")
-        if series := self._curves.series(self.study, [*map(view.at, seeds)], name):
+        if series := self.curves.series(self.study, [*map(view.at, seeds)], name):
             return Column(view, name, "logged", (Block(self._scalar, seeds),), self, series)
         kinds = [_kind(view.at(seed), self.evidence[view.at(seed)], name) for seed in seeds]
         own: Kind | None = next((k for k in ("recorded", "logged") if k in kinds), None)
