@@ -60,16 +60,19 @@ def status(
     grep: Annotated[
         str | None, typer.Option(metavar="PATTERN", help="Only rows that match.")
     ] = None,
+    form: Annotated[Literal["text", "html"], typer.Option("--format", "-f")] = "text",
     as_json: Json = False,
 ) -> None:
     """List the ledger's mechanisms."""
-    from ablagate.report.commands.listing import print_status
+    from ablagate.report.commands.listing import print_status, status_page
     from ablagate.study.files import current_root
     from ablagate.workflows.status import status
 
     rows = status(current_root(), grep)
     if as_json:
         print_json([asdict(row) for row in rows])
+    elif form == "html":
+        sys.stdout.write(status_page(rows))
     else:
         print_status(rows, console())
 
@@ -129,15 +132,22 @@ def verify(
 
 
 def show(
-    study: StudyFile, form: Annotated[Format, typer.Option("--format", "-f")] = "text"
+    study: StudyFile,
+    form: Annotated[Format, typer.Option("--format", "-f")] = "text",
+    figures: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Write its figures there, as SVG and PDF.")
+    ] = None,
 ) -> None:
     """Print the report of a study's verdict."""
-    from ablagate.report import render
+    from ablagate.report import render, save_figures
     from ablagate.workflows.verify import show
 
     found = show(study)
     if not found.of_this_study:
         say(f"{study} has changed since this verdict.", stderr=True)
+    if figures:
+        written = save_figures(found.verdict, figures)
+        say(f"Wrote {len(written)} files to {figures}.", stderr=True)
     if form == "text":
         print_report(found.verdict, False, study)
     else:

@@ -23,6 +23,7 @@ def rows_of(chain: Chain) -> Iterator[MechanismStatus]:
             history.verdicts[-1] if history.verdicts else None,
             history.registration.study,
         )
+        succeeds = written.get("succeeds") or {}
         yield MechanismStatus(
             mechanism=name,
             scope=history.scope,
@@ -35,6 +36,8 @@ def rows_of(chain: Chain) -> Iterator[MechanismStatus]:
             hypothesis=" ".join((written.get("hypothesis") or "").split()) or None,
             signer=(verdict or history.entries[-1]).signer.name,
             effects=tuple(_effects(verdict.record)) if verdict else (),
+            succeeds=succeeds.get("mechanism"),
+            because=" ".join(succeeds.get("because", "").split()) or None,
         )
 
 

@@ -33,9 +33,7 @@ def trained_once(study: Study, evidence: Evidence, gates: Sequence[Gate]) -> tup
     return tuple(
         key.arm
         for key, trial in once.items()
-        if not study.arms[key.arm].seeds[1:]
-        and trial.observation
-        and trial.observation.updates
+        if not study.arms[key.arm].seeds[1:] and trial.observation and trial.observation.updates
     )
 
 

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import json
+import os
 from importlib import import_module
+from pathlib import Path
 from typing import TYPE_CHECKING, Literal, get_args
 
 from ablagate.errors import InputError
@@ -27,3 +29,10 @@ def render(verdict: Verdict, format: Format) -> str:
         return json.dumps(verdict.to_json(), indent=2, allow_nan=False) + "\n"
     text: str = import_module(f"{__name__}.formats.{_MODULES.get(format, format)}").render(verdict)
     return text
+
+
+def save_figures(verdict: Verdict, folder: str | os.PathLike[str]) -> list[Path]:
+    """Write each of the report's figures into `folder`, as SVG and as PDF."""
+    from ablagate.report.formats.drawing import save
+
+    return list(save(verdict, Path(folder)))

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from ablagate.judging.verdict import ArmResult, Selection, Verdict
+from ablagate.report import charts
 from ablagate.report.axis import Estimate
 from ablagate.report.claims import Aim, aims, name_of
 from ablagate.report.figures import Unit
@@ -25,6 +26,8 @@ def arms_section(verdict: Verdict, room: Room) -> Section:
 def _blocks(verdict: Verdict, room: Room) -> Iterator[Block]:
     metrics = grouped(verdict.arms, _metric)
     yield from _overall(verdict.arms, metrics, room)
+    for results in metrics[:_TABLES_BY_COHORT]:
+        yield from charts.seeds(results[: room.columns], _metric(results[0]), verdict.paired)
     by_cohort = list(_distinct_by_cohort(metrics))
     for results in by_cohort[:_TABLES_BY_COHORT]:
         yield from _cohorts(results, room)
@@ -149,13 +152,16 @@ def _tuning(
     header = ("point", *(each.arm for each in shown))
     yield Grid(header, tuple(rows[: room.entries]), f"{tuned[0].metric} while tuning")
     yield from _cut(len(rows), room.entries, "point")
+    yield charts.tuning(shown, percent)
 
 
 def _arm(result: ArmResult, most_seeds: int) -> str:
     facts = [] if result.role == "treatment" else [str(result.role)]
     if result.seeds < most_seeds:
         facts.append(counted(result.seeds, "seed"))
-    return f"{result.arm} ({', '.join(facts)})" if facts else result.arm
+    facts += ["unmatched"] * bool(result.unmatched)
+    name = (result.label or name_of(result)) + result.arm.removeprefix(name_of(result))
+    return f"{name} ({', '.join(facts)})" if facts else name
 
 
 def _metric(result: ArmResult) -> str:

@@ -1,13 +1,15 @@
 """Where the marks of a forest plot go, for a picture or for a line of characters.
 
-Each gate has its own scale, with its threshold in the middle. Rounding to a character never moves
-a mark onto or across a threshold: only an exact tie is drawn on one.
+Rounding to a character never moves a mark onto or across a threshold: only an exact tie is drawn
+on one.
 """
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from decimal import Decimal
 from typing import NamedTuple
 
 CELLS = 21
@@ -48,19 +50,33 @@ class Axis:
 
     @classmethod
     def around(
-        cls,
-        estimates: Sequence[Estimate],
-        lines: tuple[float, ...],
-        passing: tuple[float, float] | None,
+        cls, marks: Sequence[float], lines: tuple[float, ...], passing: tuple[float, float] | None
     ) -> Axis:
-        marks = [mark for estimate in estimates for mark in estimate if mark is not None]
-        anchors = lines or marks
+        """A band lies in the middle. Other gates with the same `marks` get the same scale."""
+        anchors = lines if lines[1:] else (*marks, *lines)
         centre = min(anchors) / 2 + max(anchors) / 2
         half_width = max(
-            [1.1 * abs(mark - centre) for mark in marks]
-            + [1.5 * abs(line - centre) for line in lines]
+            [1.1 * abs(mark - centre) for mark in (*marks, *lines)]
+            + [1.5 * abs(line - centre) for line in lines[1:]]
         )
         return cls(centre, min(half_width, 1e308) or 1.0, lines, passing)
+
+    def ticks(self) -> list[float]:
+        """From two to five round values."""
+        half, centre = Decimal(self.half_width), Decimal(self.centre)
+        steps = (Decimal(each).scaleb(half.adjusted() - 1) for each in (5, 10, 20, 50))
+        step = next(step for step in steps if 2 * half < 5 * step)
+        first, last = math.ceil((centre - half) / step), math.floor((centre + half) / step)
+        return [float(step * n) for n in range(first, last + 1)]
+
+    def ruler(self, ticks: Sequence[tuple[float, str]]) -> str:
+        """To go under a strip: each label that fits, starting at its tick and 0 before all."""
+        cells = [" "] * CELLS
+        for value, label in sorted(ticks, key=lambda tick: bool(tick[0])):
+            start = self._cell(value)
+            if not "".join(cells[max(start - 1, 0) : start + len(label) + 1]).strip():
+                cells[start : start + len(label)] = label
+        return "".join(cells)
 
     def position(self, value: float) -> float:
         """From 0 at the left end to 1 at the right."""

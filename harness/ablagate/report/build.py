@@ -8,11 +8,12 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from ablagate.judging.verdict import Verdict
-from ablagate.report import summary
+from ablagate.report import charts, summary
 from ablagate.report.arms import arms_section
 from ablagate.report.caveats import caveats
 from ablagate.report.claims import with_one_unit
 from ablagate.report.differences import differences_section
+from ablagate.report.flips import flips_section
 from ablagate.report.gates import forest_section
 from ablagate.report.history import history_section
 from ablagate.report.model import Item, Items, Prose, Report, Room, Section
@@ -46,9 +47,12 @@ def _sections(verdict: Verdict, room: Room) -> Iterator[Section]:
     history = verdict.provenance
     yield differences_section(verdict.differences, room)
     if verdict.outcome != "void" and verdict.source != "preflight":
-        yield replace(forest_section("Gates", verdict.gates, room), keyed=True)
+        gates = forest_section("Gates", verdict.gates, room)
+        yield replace(gates, blocks=(*gates.blocks, *charts.looks(verdict.gates)), keyed=True)
         yield _stages(verdict, room)
         yield arms_section(verdict, room)
+        yield Section("Curves", tuple(charts.curves(verdict, room)))
+        yield flips_section(() if room.folded else verdict.flips)
         if verdict.diagnostics:
             added_later = history.added_later if history else ()
             title = "Diagnostics, which decide nothing"

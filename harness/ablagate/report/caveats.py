@@ -25,6 +25,11 @@ def caveats(verdict: Verdict) -> Iterator[str]:
         yield f"The bounds of {listed(gates)} hold for {CHECKPOINTS_ONLY}, not for new seeds."
     if checks := [row.check for row in verdict.parity if row.status == "waived"]:
         yield f"Parity of {listed(checks, len(CHECKS))} was waived, and may explain a difference."
+    for name, failed in {name_of(r): r.unmatched for r in verdict.arms if r.unmatched}.items():
+        yield f"{name}, which decides nothing, is unmatched in {listed(failed, len(CHECKS))}."
+    if verdict.trained_once:
+        once = listed(verdict.trained_once)
+        yield f"It rests on one training run of {once}; another may decide otherwise."
     if names := listed(name_of(result) for result in verdict.arms if result.role == "reference"):
         yield f"A reference ({names}) is unmatched: it shares only the items."
     if stages := [stage.name for stage in verdict.stages if stage.status == "skipped"]:

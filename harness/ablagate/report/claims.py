@@ -47,11 +47,11 @@ def with_one_unit(verdict: Verdict) -> Verdict:
     row and 22% in the next.
     """
     shares = {result.metric for result in verdict.arms if result.percent}
-    shares.update(name for gate in verdict.gates if gate.percent for name in _summed(gate))
+    shares.update(name for gate in verdict.gates if gate.percent for name in summed(gate))
     shares -= {result.metric for result in verdict.arms if abs(result.value or 0) > 1}
 
     def is_share(diagnostic: GateResult) -> bool:
-        names = _summed(diagnostic)
+        names = summed(diagnostic)
         return bool(names) and names <= shares and abs(diagnostic.value or 0) <= 1
 
     return replace(
@@ -63,7 +63,7 @@ def with_one_unit(verdict: Verdict) -> Verdict:
     )
 
 
-def _summed(gate: GateResult) -> set[str]:
+def summed(gate: GateResult) -> set[str]:
     """The metrics that it reads, if it only adds and subtracts them."""
     names = set()
     for node in walk(parse_claim(gate.require)):

@@ -2,14 +2,15 @@
 
 import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 
 from ablagate.judging.verdict import GateResult, GroupResult
 from ablagate.report.axis import Axis, Estimate
-from ablagate.report.claims import unit_of
+from ablagate.report.claims import summed, unit_of
 from ablagate.report.figures import Unit
-from ablagate.report.model import Block, Forest, Plot, Prose, Room, Row, Section
-from ablagate.report.words import counted, foremost, group_name, labelled, left_out, listed
+from ablagate.report.model import MAX_SEEDS, Block, Forest, Plot, Prose, Room, Row, Scale, Section
+from ablagate.report.words import counted, foremost, group_name, grouped, labelled, left_out, listed
 
 WITHIN_NOISE = "within noise: its bounds would leave it undecided"
 
@@ -52,14 +53,41 @@ def forest_section(
     most = max(_FEWEST_GROUPS, room.groups * _GATES_IN_FULL // sharing)
     usual = Counter(filter(None, map(_meaning_of_bounds, shown))).most_common(1)
     legend = usual[0][0] if usual else ""
-    plots = (_plot(gate, most, legend, gate.name in added_later) for gate in shown)
-    blocks: list[Block] = [Forest(tuple(plots))]
+    plots = {gate.name: _plot(gate, most, legend, gate.name in added_later, room) for gate in shown}
+    drawn = (gate for gate in shown if plots[gate.name].rows and (_lines(gate) or gate.groups))
+    for alike in grouped(drawn, _units):
+        plots |= {plot.name: plot for plot in _on_one_scale(alike, plots)}
+    blocks: list[Block] = [Forest(tuple(plots.values()))]
     if more := left_out(len(gates), len(shown), "row"):
         blocks.append(Prose(more, quiet=True))
     return Section(title, tuple(blocks), legend)
 
 
-def _plot(gate: GateResult, most: int, legend: str, added_later: bool) -> Plot:
+def _units(gate: GateResult) -> object:
+    """Equal for gates that can share an axis: all shares, or sums of the same metrics."""
+    metrics = frozenset(summed(gate))
+    if gate.band or not metrics:
+        return gate.name
+    return unit_of(gate), gate.percent or metrics
+
+
+def _lines(gate: GateResult) -> tuple[float, ...]:
+    return _thresholds(gate) or (0.0,) * unit_of(gate).difference
+
+
+def _on_one_scale(gates: Sequence[GateResult], plots: Mapping[str, Plot]) -> Iterator[Plot]:
+    unit, rows = unit_of(gates[0]), [row for gate in gates for row in plots[gate.name].rows]
+    marks = [mark for row in rows for mark in (*row.estimate, *row.seeds) if mark is not None]
+    marks += [line for gate in gates for line in _lines(gate)] + [0.0] * unit.difference
+    axes = [Axis.around(marks, _lines(gate), _passing(gate)) for gate in gates]
+    metrics = listed(sorted({name for gate in gates for name in summed(gate)}), 3)
+    label = f"difference in {metrics}" if metrics and unit.difference else metrics
+    scale = Scale(label, tuple((at, unit.threshold(at) if at else "0") for at in axes[0].ticks()))
+    for gate, axis in zip(gates, axes, strict=True):
+        yield replace(plots[gate.name], axis=axis, scale=scale)
+
+
+def _plot(gate: GateResult, most: int, legend: str, added_later: bool, room: Room) -> Plot:
     unit, thresholds = unit_of(gate), _thresholds(gate)
     groups = foremost(gate.groups, most, lambda group: _urgency(group, gate))
     rows = []
@@ -67,9 +95,8 @@ def _plot(gate: GateResult, most: int, legend: str, added_later: bool) -> Plot:
         if group.value is not None:
             estimate = Estimate(group.value, group.low, group.high)
             value, bounds = unit.shown(estimate, thresholds)
-            rows.append(Row(estimate, value, bounds, group_name(group.group), group.status or ""))
-    lines = thresholds or ((0.0,) if unit.difference else ())
-    drawn = rows and (lines or groups)
+            name, seeds = group_name(group.group), () if room.folded else gate.by_seed[:MAX_SEEDS]
+            rows.append(Row(estimate, value, bounds, name, group.status or "", seeds))
     meaning = _meaning_of_bounds(gate)
     plainly_passed = sum(group.status == "pass" for group in groups) == len(gate.groups)
     notes = (
@@ -86,7 +113,7 @@ def _plot(gate: GateResult, most: int, legend: str, added_later: bool) -> Plot:
         status=gate.status or "",
         claim=_claim(gate),
         rows=tuple(rows),
-        axis=Axis.around([row.estimate for row in rows], lines, _passing(gate)) if drawn else None,
+        axis=None,
         notes=tuple(filter(None, notes)),
     )
 

@@ -4,8 +4,9 @@ Every string here is plain text and may come from a stranger, so a renderer esca
 A renderer lays blocks out; it writes no sentence of its own and formats no number.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import zip_longest
 from typing import Literal
 
 from ablagate.report.axis import Axis, Estimate
@@ -39,6 +40,8 @@ class Room:
 
 SCREEN = Room(entries=30, groups=10, columns=12, folded=True)
 PAGE = Room(entries=200, groups=100, columns=24, folded=False)
+MAX_SEEDS = 200
+"""That are drawn one by one."""
 
 
 @dataclass(frozen=True)
@@ -62,6 +65,8 @@ class Item:
     status: str = ""
     label: str = ""
     notes: tuple[str, ...] = ()
+    link: str = ""
+    """The file that its label leads to, in a medium that has links."""
 
 
 @dataclass(frozen=True)
@@ -78,6 +83,16 @@ class Row:
     bounds: str
     group: str = ""
     status: str = ""
+    seeds: tuple[float, ...] = ()
+    """Its value at each, for a medium that can draw them."""
+
+
+@dataclass(frozen=True)
+class Scale:
+    """What the gates of one unit share."""
+
+    label: str
+    ticks: tuple[tuple[float, str], ...]
 
 
 @dataclass(frozen=True)
@@ -89,11 +104,43 @@ class Plot:
     axis: Axis | None
     """None where there is no estimate, or one alone with nothing to set it against."""
     notes: tuple[str, ...]
+    scale: Scale | None = None
 
 
 @dataclass(frozen=True)
 class Forest:
     plots: tuple[Plot, ...]
+
+    def ruled(self) -> Iterator[tuple[Plot, Scale | None]]:
+        """Each plot, with its scale unless the next one has the same."""
+        for plot, after in zip_longest(self.plots, self.plots[1:]):
+            yield plot, None if after and after.scale == plot.scale else plot.scale
+
+
+@dataclass(frozen=True)
+class Line:
+    label: str
+    style: Literal["curve", "points", "estimates", "seed", "passes", "misses"]
+    x: Sequence[float]
+    y: Sequence[float | None]
+    low: Sequence[float | None] = ()
+    high: Sequence[float | None] = ()
+
+
+@dataclass(frozen=True)
+class Chart:
+    """A medium of characters leaves it out, unless it is `sketched`."""
+
+    name: str
+    caption: str
+    x_label: str
+    y_label: str
+    lines: tuple[Line, ...]
+    percent: str = ""
+    """If y is a share: the suffix of its hundredths."""
+    places: tuple[str, ...] = ()
+    """The names of x = 0, 1, 2 and so on, if it is no number."""
+    sketched: bool = False
 
 
 @dataclass(frozen=True)
@@ -119,7 +166,7 @@ class Grid:
         return Grid(header, tuple(row for row in rows if any(row[1:])), self.caption)
 
 
-Block = Prose | Paste | Items | Forest | Grid
+Block = Prose | Paste | Items | Forest | Chart | Grid
 
 
 @dataclass(frozen=True)

@@ -41,6 +41,7 @@ def labels(verdict: Verdict) -> list[str]:
             g.by_chance and g.decided_by == "estimate" for g in verdict.gates
         ),
         CHECKPOINTS_ONLY: any(CHECKPOINTS_ONLY in gate.notes for gate in verdict.gates),
+        f"{listed(verdict.trained_once, 3)} trained once": verdict.trained_once,
         "unmatched": verdict.unmatched and verdict.source == "run",
         "amended": history and history.amendments,
         "reopened": history and history.reopenings,

@@ -13,7 +13,7 @@ from ablagate.report.claims import unit_of
 from ablagate.report.figures import Unit
 from ablagate.report.model import SCREEN, Block, Grid, Item, Items, Prose
 from ablagate.report.summary import brief, outcome_word
-from ablagate.report.words import counted, foremost, labelled, left_out, listed
+from ablagate.report.words import counted, foremost, grouped, labelled, left_out, listed
 
 if TYPE_CHECKING:
     from rich.console import Console
@@ -44,6 +44,8 @@ class MechanismStatus:
     signer: str | None = None
     effects: tuple[Effect, ...] = ()
     """Of the gate that decided it, or of one for each claim."""
+    succeeds: str | None = None
+    because: str | None = None
 
 
 @dataclass(frozen=True)
@@ -61,8 +63,13 @@ class Replay:
 def print_status(rows: Sequence[MechanismStatus], console: Console) -> None:
     from ablagate.report.formats.terminal import print_blocks
 
-    listing = Items(tuple(map(_status, rows)))
-    print_blocks([listing if rows else Prose("The ledger holds no such mechanism yet.")], console)
+    print_blocks([_listing(rows)], console)
+
+
+def status_page(rows: Sequence[MechanismStatus]) -> str:
+    from ablagate.report.formats.html import document
+
+    return document("Mechanisms", [_listing(rows)])
 
 
 def print_replay(replay: Replay, console: Console) -> None:
@@ -71,7 +78,14 @@ def print_replay(replay: Replay, console: Console) -> None:
     print_blocks(_replay(replay), console)
 
 
-def _status(row: MechanismStatus) -> Item:
+def _listing(rows: Sequence[MechanismStatus]) -> Block:
+    later = grouped(rows, lambda row: row.succeeds)
+    successors = {same[0].succeeds: listed(row.mechanism for row in same) for same in later}
+    entries = tuple(_status(row, successors.get(row.mechanism)) for row in rows)
+    return Items(entries) if rows else Prose("The ledger holds no such mechanism yet.")
+
+
+def _status(row: MechanismStatus, successors: str | None) -> Item:
     facts = (
         f"study {row.study}" if row.study != row.mechanism else "",
         counted(row.attempts, "attempt") * bool(row.attempts)
@@ -86,8 +100,13 @@ def _status(row: MechanismStatus) -> Item:
         " ".join((e.gate, *Unit().shown(Estimate(e.value, e.low, e.high)))).strip() + f" {e.status}"
         for e in row.effects
     )
-    notes = tuple(filter(None, (row.hypothesis, effects)))
-    return Item(", ".join(filter(None, facts)), row.state, row.mechanism + scope, notes)
+    lineage = (
+        row.succeeds and f"succeeds {row.succeeds}: {row.because}",
+        successors and f"succeeded by {successors}",
+    )
+    notes = tuple(filter(None, (row.hypothesis, effects, *lineage)))
+    link = f"{row.path}/report.md" if row.path else ""
+    return Item(", ".join(filter(None, facts)), row.state, row.mechanism + scope, notes, link)
 
 
 def _replay(replay: Replay) -> Iterator[Block]:

@@ -6,7 +6,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from ablagate.judging.verdict import Verdict
 from ablagate.report.axis import UNICODE
 from ablagate.report.build import build
-from ablagate.report.model import PAGE, Block, Forest, Grid, Item, Items, Paste, Plot, Prose
+from ablagate.report.formats.sketch import sketch
+from ablagate.report.model import PAGE, Block, Chart, Forest, Grid, Item, Items, Paste, Plot, Prose
 from ablagate.report.words import visible
 
 # An underscore inside a word is text, and so are bounds such as [-0.77, +1.10].
@@ -39,9 +40,15 @@ def paragraphs(blocks: Iterable[Block]) -> Iterator[str]:
                 yield _fenced(text)
             case Items(entries):
                 yield "\n".join(line for entry in entries for line in _entry(entry))
-            case Forest(plots):
+            case Forest():
                 header = ("", "name", "plot", "estimate", "bounds", "claim")
-                yield _table(header, [row for plot in plots for row in _plot(plot)], "lllrll")
+                yield _table(header, [*_forest(block)], "lllrll")
+            case Chart(sketched=True):
+                drawn = "\n".join(sketch(block, 80))
+                yield from (
+                    _text(block.caption),
+                    f"{_fence(drawn, 3)}\n{drawn}\n{_fence(drawn, 3)}",
+                )
             case Grid(header, rows, caption):
                 if caption:
                     yield f"**{_text(caption)}**"
@@ -72,6 +79,14 @@ def _entry(entry: Item) -> Iterator[str]:
     status = f"**{_text(entry.status)}** " if entry.status else ""
     yield f"- {status}{': '.join(_text(part) for part in (entry.label, entry.text) if part)}"
     yield from (f"  - {_text(note)}" for note in entry.notes)
+
+
+def _forest(forest: Forest) -> Iterator[list[str]]:
+    for plot, scale in forest.ruled():
+        yield from _plot(plot)
+        if scale and plot.axis:
+            ruler = plot.axis.ruler(scale.ticks).replace(" ", _GLYPHS.blank)
+            yield ["", "", _code_in_cell(ruler), "", "", _text(scale.label)]
 
 
 def _plot(plot: Plot) -> Iterator[list[str]]:

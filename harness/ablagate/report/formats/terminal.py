@@ -16,6 +16,7 @@ from ablagate.report.build import ANY_STUDY, build
 from ablagate.report.model import (
     SCREEN,
     Block,
+    Chart,
     Forest,
     Grid,
     Items,
@@ -87,7 +88,9 @@ class Screen:
     def blocks(self, blocks: Iterable[Block]) -> Iterator[Text]:
         previous = None
         for block in blocks:
-            if isinstance(previous, Grid):
+            if isinstance(block, Chart) and not block.sketched:
+                continue
+            if isinstance(previous, Grid | Chart):
                 yield Text()
             previous = block
             match block:
@@ -99,6 +102,11 @@ class Screen:
                     yield from self._entries(block)
                 case Forest():
                     yield from self._forest(block)
+                case Chart():
+                    from ablagate.report.formats.sketch import sketch
+
+                    yield from self._hang(Text(), self.text(block.caption))
+                    yield from map(self.text, sketch(block, self.width))
                 case Grid():
                     yield from self._grid(block)
 
@@ -133,7 +141,7 @@ class Screen:
     def _forest(self, forest: Forest) -> Iterator[Text]:
         drawn = (row for plot in forest.plots if plot.axis for row in plot.rows)
         value_width = max((len(row.value) for row in drawn), default=0)
-        for plot in forest.plots:
+        for plot, scale in forest.ruled():
             status = self._status(plot.status, len(plot.status)) if plot.status else Text(_BULLET)
             title = self.text(plot.name, "bold") + ": " + self.text(plot.claim)
             if plot.axis is None:
@@ -146,6 +154,9 @@ class Screen:
                     strip = self._strip(plot.axis, row.estimate, row.status or plot.status)
                     figures = f" {row.value:>{value_width}} {row.bounds:<{bounds_width}}{_GAP}"
                     yield from self._hang(Text(_GAP) + strip + figures, self._group(row))
+                if scale:
+                    ruler = self.text(f"{_GAP}{plot.axis.ruler(scale.ticks)} ", "dim")
+                    yield from self._hang(ruler, self.text(scale.label, "dim"))
             if plot.notes:
                 yield from self._hang(Text(_GAP), self.text("; ".join(plot.notes), "dim"))
 
