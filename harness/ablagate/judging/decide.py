@@ -164,7 +164,6 @@ class _Judgement:
             self.problems = dict.fromkeys(_absences(missing), "") | self.problems
         results, statuses = ({}, []) if self.void else (self.results, self.statuses)
         problems = [f"{name}: {text}" if name else text for text, name in self.problems.items()]
-        counted = study.with_first_seeds(max(stop.seeds for stop in self.stops), self.counts)
         ranged = study.looks if any(look_of(study, gate) for gate in self.gates) else None
         paths = {
             gate.name: self.looks.path(gate, stop.seeds)
@@ -218,6 +217,8 @@ class _Judgement:
         selections = [each for seeds in used for each in self.looks.at(seeds).selections()]
         shown = {key.arm for key in self.evidence} - self.sealed
         opened = [each for each in study.diagnostics if each.name in self.diagnostics]
+        counts = {arm: self.diagnostics[each.name] for each in opened for arm in each.arms}
+        counted = study.with_first_seeds(max(used), counts | self.counts)
         selector = self.looks.at(self.stops[-1].seeds) if len(used) == 1 else self.looks.of(counted)
         return replace(
             verdict,

@@ -26,15 +26,18 @@ ITEMS_EACH_WAY = 5
 
 
 def trained_once(study: Study, evidence: Evidence, gates: Sequence[Gate]) -> tuple[str, ...]:
-    earlier = (
-        each for key in study.trials_for(gates) for each in study.prerequisites(key).values()
-    )
-    once = {key: evidence[key] for key in earlier if key in evidence}
-    return tuple(
-        key.arm
-        for key, trial in once.items()
-        if not study.arms[key.arm].seeds[1:] and trial.observation and trial.observation.updates
-    )
+    """An arm that trained once is named only where what is built on it has several seeds."""
+    found: dict[str, None] = {}
+    for key in study.trials_for(gates):
+        for earlier in study.prerequisites(key).values():
+            arm, seen = (
+                study.arms[earlier.arm],
+                earlier in evidence and evidence[earlier].observation,
+            )
+            hidden = arm.role == "step" or study.arms[key.arm].seeds[1:]
+            if hidden and not arm.seeds[1:] and seen and seen.updates:
+                found[arm.name] = None
+    return tuple(found)
 
 
 def curves(selector: Selector, gates: Sequence[Gate]) -> Iterator[CurveResult]:

@@ -1,6 +1,7 @@
 """The ablation table: each arm on each metric, overall and by cohort."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from ablagate.judging.verdict import ArmResult, Selection, Verdict
 from ablagate.report import charts
@@ -24,10 +25,10 @@ def arms_section(verdict: Verdict, room: Room) -> Section:
 
 
 def _blocks(verdict: Verdict, room: Room) -> Iterator[Block]:
-    metrics = grouped(verdict.arms, _metric)
+    metrics = grouped(verdict.arms, metric_name)
     yield from _overall(verdict.arms, metrics, room)
     for results in metrics[:_TABLES_BY_COHORT]:
-        yield from charts.seeds(results[: room.columns], _metric(results[0]), verdict.paired)
+        yield from charts.seeds(results[: room.columns], metric_name(results[0]), verdict.paired)
     by_cohort = list(_distinct_by_cohort(metrics))
     for results in by_cohort[:_TABLES_BY_COHORT]:
         yield from _cohorts(results, room)
@@ -47,13 +48,13 @@ def _overall(
     results: Sequence[ArmResult], metrics: list[list[ArmResult]], room: Room
 ) -> Iterator[Block]:
     most_seeds = max(result.seeds for result in results)
-    arms = {result.arm: _arm(result, most_seeds) for result in results}
-    columns = [{result.arm: _cell(result) for result in metric} for metric in metrics]
+    arms = {result.arm: arm_name(result, most_seeds) for result in results}
+    columns = [{result.arm: cell_of(result) for result in metric} for metric in metrics]
     rows = tuple(
         (arms[arm], *(column.get(arm, "") for column in columns))
         for arm in list(arms)[: room.entries]
     )
-    grid = Grid(("arm", *(_metric(metric[0]) for metric in metrics)), rows)
+    grid = Grid(("arm", *(metric_name(metric[0]) for metric in metrics)), rows)
     yield grid.columns(range(1, 1 + min(len(metrics), room.columns)))
     yield from _cut(len(arms), room.entries, "arm")
     yield from _cut(len(metrics), room.columns, "metric")
@@ -76,8 +77,8 @@ def _cohorts(results: Sequence[ArmResult], room: Room) -> Iterator[Block]:
         for cohort in cohorts[: room.entries]
     )
     labels = listed(key for key, _ in cohorts[0])
-    header = ("cohort", *(result.arm for result in shown))
-    yield Grid(header, rows, f"{_metric(results[0])} by {labels}")
+    header = ("cohort", *(arm_name(replace(result, role="treatment"), 0) for result in shown))
+    yield Grid(header, rows, f"{metric_name(results[0])} by {labels}")
     yield from _cut(len(cohorts), room.entries, "cohort")
     yield from _cut(len(results), room.columns, "arm")
 
@@ -111,7 +112,7 @@ def _ahead(results: Sequence[ArmResult], aim: Aim | None) -> Iterator[str]:
             others = (f"{arm} ({unit.shown(Estimate(behind[arm]), [mark])[0]})" for arm in behind)
             yield (
                 f"The reference {reference.arm} has {'higher' if aim.direction > 0 else 'lower'} "
-                f"{_metric(reference)}, at {own}, than {listed(others, 4)}."
+                f"{metric_name(reference)}, at {own}, than {listed(others, 4)}."
             )
 
 
@@ -155,7 +156,7 @@ def _tuning(
     yield charts.tuning(shown, percent)
 
 
-def _arm(result: ArmResult, most_seeds: int) -> str:
+def arm_name(result: ArmResult, most_seeds: int) -> str:
     facts = [] if result.role == "treatment" else [str(result.role)]
     if result.seeds < most_seeds:
         facts.append(counted(result.seeds, "seed"))
@@ -164,11 +165,11 @@ def _arm(result: ArmResult, most_seeds: int) -> str:
     return f"{name} ({', '.join(facts)})" if facts else name
 
 
-def _metric(result: ArmResult) -> str:
+def metric_name(result: ArmResult) -> str:
     return f"{result.metric} ({labelled(result.where)})" if result.where else result.metric
 
 
-def _cell(result: ArmResult) -> str:
+def cell_of(result: ArmResult) -> str:
     if result.value is None:
         return ""
     estimate = Estimate(result.value, result.low, result.high)

@@ -4,9 +4,18 @@ from collections.abc import Iterator
 
 from ablagate.judging.verdict import Verdict
 from ablagate.report.claims import name_of
+from ablagate.report.gates import notes_of
 from ablagate.report.wording import CHECKPOINTS_ONLY
-from ablagate.report.words import counted, labelled, listed
+from ablagate.report.words import counted, grouped, labelled, listed
 from ablagate.study.checks import CHECKS
+
+
+def remarks(verdict: Verdict) -> Iterator[str]:
+    """The notes beside the gates and diagnostics, for a format that does not plot them."""
+    gates = (*verdict.gates, *verdict.diagnostics)
+    pairs = [(gate.name, note) for gate in gates for note in notes_of(gate)]
+    for same in grouped(pairs, lambda pair: pair[1]):
+        yield f"For {listed((name for name, _ in same), 4)}: {same[0][1].rstrip('.')}."
 
 
 def caveats(verdict: Verdict) -> Iterator[str]:

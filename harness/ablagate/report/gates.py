@@ -45,6 +45,10 @@ def account(gate: GateResult) -> str:
     )
 
 
+def notes_of(gate: GateResult) -> tuple[str, ...]:
+    return (WITHIN_NOISE,) * gate.within_noise + gate.notes
+
+
 def forest_section(
     title: str, gates: Sequence[GateResult], room: Room, added_later: Sequence[str] = ()
 ) -> Section:
@@ -103,10 +107,9 @@ def _plot(gate: GateResult, most: int, legend: str, added_later: bool, room: Roo
         _tally(gate) if gate.groups and gate.status and not plainly_passed else "",
         left_out(len(gate.groups), len(groups), "group"),
         f"no value for {listed(missing)}" if (missing := _without_value(groups)) else "",
-        WITHIN_NOISE if gate.within_noise else "",
         meaning if meaning != legend else "",
         "added after the verdict" if added_later else "",
-        *gate.notes,
+        *notes_of(gate),
     )
     return Plot(
         name=gate.name,

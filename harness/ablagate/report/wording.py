@@ -7,6 +7,7 @@ from ablagate.judging.verdict import GateResult, Verdict
 from ablagate.report.curves import curve_note
 from ablagate.report.differences import worded_difference
 from ablagate.report.findings import worded_row
+from ablagate.report.words import listed
 
 CHECKPOINTS_ONLY = "these checkpoints only"
 _NOTES = {
@@ -25,7 +26,6 @@ _NOTES = {
     "shared-risk": "a {} needs {:.2%} confidence, since comparisons share the risk",
     "sealed": "only skipped stages read {}",
     "unreadable": "{}",
-    "parity": "{0.check} parity is {0.status}: {0.detail}",
 }
 
 
@@ -55,10 +55,12 @@ def _row(row: ParityResult) -> ParityResult:
 
 
 def _gate(gate: GateResult) -> GateResult:
-    notes = (
-        curve_note(*values)
-        if kind == "curve"
-        else _NOTES[kind].format(*(map(worded_row, values) if kind == "parity" else values))
+    notes = [
+        curve_note(*values) if kind == "curve" else _NOTES[kind].format(*values)
         for kind, *values in gate.facts
-    )
+        if kind != "parity"
+    ]
+    if rows := [worded_row(fact[1]) for fact in gate.facts if fact[0] == "parity"]:
+        checks = listed((row.check for row in rows), len(rows))
+        notes.append(f"parity fails on {checks}: {rows[0].detail}")
     return replace(gate, notes=tuple(notes))

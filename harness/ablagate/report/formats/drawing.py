@@ -31,7 +31,7 @@ _STYLE = {
     "svg.hashsalt": "ablagate",
     "text.parse_math": False,
 }
-_SIZE = (5.5, 2.8)
+_SIZE = (4.5, 2.8)
 _COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000", "#999999")
 """Okabe and Ito's, which colour-blind readers can tell apart."""
 _TONES = {"good": "#14713a", "bad": "#b4231f", "unsure": "#8a5a00", "quiet": "#5b6470"}
@@ -98,7 +98,7 @@ def _chart(chart: Chart, axes: Axes) -> None:
             axes.vlines(line.x, low, high, drawn.get_color(), linewidth=2, zorder=3)
         named += [(drawn, _label(line.label))] * bool(line.label)
     if named:
-        axes.legend(*zip(*named, strict=True), loc="upper left", bbox_to_anchor=(1, 1))
+        axes.figure.legend(*zip(*named, strict=True), loc="outside upper center", ncols=3)
     axes.set(xlabel=chart.x_label, ylabel=_label(chart.y_label))
     if chart.percent:
         axes.yaxis.set_major_formatter(PercentFormatter(1, symbol=chart.percent))
@@ -119,7 +119,8 @@ def _forest(plots: Sequence[Plot], axes: Axes) -> None:
     for y, (plot, own, row) in enumerate(rows):
         colour, at = _TONES[tone(row.status or plot.status)], axis.position
         if own.passing:
-            axes.fill_betweenx([y - 0.5, y + 0.5], *map(at, own.passing), color="#dff1e4", lw=0)
+            start, stop = map(at, own.passing)
+            axes.barh(y, stop - start, 1, start, color="#dff1e4")
         axes.vlines([*map(at, own.lines)], y - 0.5, y + 0.5, "black", linewidth=1)
         axes.plot([*map(at, row.seeds)], [y + 0.25] * len(row.seeds), ".", color="#8a919b", ms=3)
         if extent := own.extent(row.estimate):

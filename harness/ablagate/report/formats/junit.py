@@ -10,7 +10,7 @@ from typing import Literal, NamedTuple
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from ablagate.judging.verdict import Verdict
-from ablagate.report.caveats import caveats
+from ablagate.report.caveats import caveats, remarks
 from ablagate.report.gates import account
 from ablagate.report.summary import brief, labels, outcome_word
 from ablagate.report.words import listed, one_line, visible
@@ -67,9 +67,8 @@ def document(name: str, cases: Iterable[Case]) -> str:
 
 def _cases(verdict: Verdict) -> Iterator[Case]:
     study, outcome = verdict.study, outcome_word(verdict)
-    message = " ".join(
-        (f"{', '.join((outcome, *labels(verdict)))}.", brief(verdict), *caveats(verdict))
-    )
+    doubts = (*caveats(verdict), *remarks(verdict))
+    message = " ".join((f"{', '.join((outcome, *labels(verdict)))}.", brief(verdict), *doubts))
     yield Case(study, "verdict", _OUTCOMES.get(verdict.outcome), outcome, message)
     judged = [
         replace(gate, status="skipped") if verdict.outcome == "void" else gate

@@ -1,20 +1,22 @@
 """The ablation table as LaTeX, for a paper. It needs the booktabs package and nothing else.
 
-The caption carries the outcome and its caveats, so that they travel with the numbers.
+The caption carries the outcome and the notes its caveats, so that they travel with the numbers.
 """
 
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 
 from ablagate.judging.verdict import Verdict
 from ablagate.report.arms import arms_section
-from ablagate.report.caveats import caveats
+from ablagate.report.caveats import caveats, remarks
 from ablagate.report.claims import with_one_unit
 from ablagate.report.model import PAGE, Grid, Prose
+from ablagate.report.paper import DELTA, TICK, paper_table
 from ablagate.report.summary import brief, labels, outcome_word
 from ablagate.report.words import visible
 
-_LINE = 80
+_LINE = 88
 """About how many characters fit across a one-column page."""
 _PADDING = 2
 
@@ -28,6 +30,8 @@ _ESCAPES = str.maketrans(
         ">": r"\textgreater{}",
         "|": r"\textbar{}",
         "`": r"\textasciigrave{}",
+        TICK: r"$\surd$",
+        DELTA: r"$\Delta$",
         '"': r"\texttt{\char34}",
     }
 )
@@ -36,28 +40,42 @@ _LIGATURE = re.compile(r"([-'])(?=\1)")
 
 
 def render(verdict: Verdict) -> str:
-    outcome = ", ".join((outcome_word(verdict), *labels(verdict)))
-    opening = f"{verdict.study}: {outcome}. {brief(verdict)}"
-    section = arms_section(with_one_unit(verdict), PAGE)
-    grids = [block for block in section.blocks if isinstance(block, Grid)]
-    if verdict.outcome == "void" or not grids:
-        return f"% No table for {visible(opening)}\n"
-    notes = [block.text for block in section.blocks if isinstance(block, Prose)]
-    caption = " ".join((opening, f"Values are {section.legend}.", *notes, *caveats(verdict)))
-    tables = [
-        _table(grid, f"{verdict.study}: {grid.caption}." if grid.caption else caption)
-        for grid in grids
+    if verdict.outcome == "void" or not verdict.arms:
+        outcome = ", ".join((outcome_word(verdict), *labels(verdict)))
+        return f"% No table for {visible(f'{verdict.study}: {outcome}. {brief(verdict)}')}\n"
+    verdict = with_one_unit(verdict)
+    blocks = arms_section(verdict, PAGE).blocks
+    notes = [
+        *verdict.notes,
+        *remarks(verdict),
+        *(block.text for block in blocks if isinstance(block, Prose)),
+        *caveats(verdict),
     ]
+    label = "tab:" + re.sub(r"[^A-Za-z0-9]+", "-", verdict.study)
+    tables = [*_tables(paper_table(verdict), label, " ".join(notes))]
+    for grid in (block for block in blocks if isinstance(block, Grid) and block.caption):
+        caption = f"Ablation study {verdict.study}: {grid.caption}."
+        tables += _tables(replace(grid, caption=caption), f"{label}-{len(tables) + 1}")
     return "\n".join((r"% Needs \usepackage{booktabs}", *tables))
 
 
-def _table(grid: Grid, caption: str) -> str:
-    fitted = grid.split(lambda cell: len(cell) + _PADDING, _LINE)
-    parts = "\n\\par\\medskip\n".join("\n".join(_tabular(part)) for part in fitted)
-    return (
-        f"\\begin{{table}}[htbp]\n\\centering\\small\\setlength{{\\tabcolsep}}{{4pt}}\n\\caption{{{_text(caption)}}}\n"
-        f"\\smallskip\n{parts}\n\\end{{table}}\n"
-    )
+def _tables(grid: Grid, label: str, notes: str = "") -> Iterator[str]:
+    """Columns that do not fit go on in another table, and the notes go under the last."""
+    parts = list(grid.split(lambda cell: len(cell) + _PADDING, _LINE))
+    for number, part in enumerate(parts, 1):
+        caption, mark = _text(grid.caption), rf"\label{{{label}}}"
+        if number > 1:
+            caption, mark = rf"Table~\ref{{{label}}}, continued.", ""
+        foot = rf"\par\smallskip\parbox{{\linewidth}}{{{_text(notes)}}}"
+        lines = (
+            r"\begin{table}[htbp]",
+            r"\centering\footnotesize\setlength{\tabcolsep}{4pt}",
+            rf"\caption{{{caption}}}{mark}\smallskip",
+            *_tabular(part),
+            *[foot] * bool(notes and number == len(parts)),
+            r"\end{table}",
+        )
+        yield "".join(f"{line}\n" for line in lines)
 
 
 def _tabular(grid: Grid) -> Iterator[str]:
@@ -65,7 +83,8 @@ def _tabular(grid: Grid) -> Iterator[str]:
     header, *rows = (
         "{}" + " & ".join(map(_text, row)) + r" \\" for row in (grid.header, *grid.rows)
     )
-    yield rf"\begin{{tabular}}{{l{'r' * (len(grid.header) - 1)}}}"
+    sides = "".join("c" if TICK in column else "r" for column in zip(*grid.rows, strict=True))
+    yield rf"\begin{{tabular}}{{l{sides[1:]}}}"
     yield from (r"\toprule", header, r"\midrule", *rows, r"\bottomrule", r"\end{tabular}")
 
 
