@@ -66,11 +66,13 @@ def test_printed_value_compares_with_printed_threshold_as_the_true_ones_do(
 
 
 def strip(estimate, lines=(0.05,), passing=(0.05, float("inf"))):
-    return Axis.around([estimate], lines, passing).strip(estimate, ASCII)
+    return Axis.around([mark for mark in estimate if mark is not None], lines, passing).strip(
+        estimate, ASCII
+    )
 
 
 def test_plots_of_a_pass_a_near_miss_a_tie_and_a_band():
-    assert strip(Estimate(0.09, 0.07, 0.11)) == "          |..---o---."
+    assert strip(Estimate(0.09, 0.07, 0.11)) == " |.....------o------."
     assert strip(Estimate(0.049976, 0.0, 0.1)) == " --------o+---------."
     assert strip(Estimate(0.05)) == "          o.........."
     assert strip(Estimate(0.5), (0.05, 0.95), (0.05, 0.95)) == "   |......o......|   "

@@ -101,7 +101,7 @@ def test_latex_table_carries_values_outcome_and_caveats():
     arms = (arm("no_gate", "control", -0.25, "gain", percent=False),)
     text = render(close(arms=arms, seeds=(0,)), "latex")
     assert r"no\_gate (control) & $-$0.2500 [$-$0.2600, $-$0.2400] \\" in text
-    assert re.search(r"caption\{starter: close\. .*seed variance is unmeasured", text)
+    assert re.search(r"caption\{.*Outcome: close\..*seed variance is unmeasured", text, re.DOTALL)
 
 
 def test_html_fetches_and_runs_nothing():

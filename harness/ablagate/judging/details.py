@@ -54,7 +54,7 @@ def curves(selector: Selector, gates: Sequence[Gate]) -> Iterator[CurveResult]:
             if all(key in frames.evidence and name in frames.evidence[key].curves for key in keys):
                 runs = [frames.curves.run(key, name) for key in keys]
                 columns = _binned([(run.steps, run.values) for run in runs])
-                if columns.shape[1] > 1:
+                if columns.shape[1] > 1 and not np.array_equal(runs[0].steps, runs[0].values):
                     yield CurveResult(name, str(view), *map(tuple, columns.tolist()))
 
 

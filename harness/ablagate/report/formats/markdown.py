@@ -6,7 +6,6 @@ from collections.abc import Iterable, Iterator, Sequence
 from ablagate.judging.verdict import Verdict
 from ablagate.report.axis import UNICODE
 from ablagate.report.build import build
-from ablagate.report.formats.sketch import sketch
 from ablagate.report.model import PAGE, Block, Chart, Forest, Grid, Item, Items, Paste, Plot, Prose
 from ablagate.report.words import visible
 
@@ -44,6 +43,8 @@ def paragraphs(blocks: Iterable[Block]) -> Iterator[str]:
                 header = ("", "name", "plot", "estimate", "bounds", "claim")
                 yield _table(header, [*_forest(block)], "lllrll")
             case Chart(sketched=True):
+                from ablagate.report.formats.sketch import sketch
+
                 drawn = "\n".join(sketch(block, 80))
                 yield from (
                     _text(block.caption),
