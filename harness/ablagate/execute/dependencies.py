@@ -91,7 +91,7 @@ class _Tally:
                 digest, ours = snapshot.digest(name, content), snapshot.on_disk(name)
                 if name in self._written and (digest != ours or name.startswith("../")):
                     continue
-                if digest != ours and name in snapshot.revised:
+                if name in snapshot.revised and (digest != ours or name.startswith("../")):
                     self._found.leaks[name] = "foreign"
                     digest = ours or digest
                 if code.setdefault(name, digest) != digest:

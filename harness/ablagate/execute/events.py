@@ -10,7 +10,7 @@ from ablagate.study.plan import TrialKey
 @dataclass(frozen=True)
 class Event:
     kind: Literal[
-        "planned", "started", "finished", "reused", "redone", "retried", "failed", "waiting"
+        "planned", "started", "finished", "reused", "redone", "retried", "failed", "waiting", "note"
     ]
     key: TrialKey | None = None
     detail: str = ""

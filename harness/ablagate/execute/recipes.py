@@ -16,7 +16,8 @@ from ablagate.execute.cache.store import CachedTrial
 from ablagate.execute.sources import Sources
 from ablagate.execute.worker import machine
 from ablagate.execute.workspace.checkout import Checkout
-from ablagate.execute.workspace.manifest import Blobs, scan
+from ablagate.execute.workspace.manifest import Blobs, Manifest, scan
+from ablagate.execute.workspace.revisions import Revisions, laid_over, resolve
 from ablagate.runtime import command, libraries
 from ablagate.runtime.job import CACHE, Job
 from ablagate.runtime.tracking.links import is_shared, shared_folders
@@ -47,15 +48,36 @@ class Recipes:
 
     def snapshot(self, name: str) -> Snapshot:
         """The project as that arm's trials see it: as it was when the run first looked."""
-        shared = self.study.arms[name].shared
-        if shared not in self._snapshots:
-            for folder in shared_folders(str(self.root), shared):
-                if not os.path.exists(folder):
-                    os.makedirs(folder, exist_ok=True)
-            manifest = Blobs(self.root).save(scan(self.root, list(shared)))
+        arm = self.study.arms[name]
+        kind = (arm.shared, arm.git, arm.patch)
+        if kind not in self._snapshots:
+            overlay = self.revisions.overlays.get(name, {})
+            manifest = laid_over(self._scans[arm.shared], overlay, self.root)
+            saved = Blobs(self.root).save(manifest)
             first = next(iter(self._snapshots.values()), Snapshot(self.root))
-            self._snapshots[shared] = first.beside(self._lay_out(manifest), manifest, frozenset())
-        return self._snapshots[shared]
+            self._snapshots[kind] = first.beside(self._lay_out(saved), saved, frozenset(overlay))
+        return self._snapshots[kind]
+
+    @functools.cached_property
+    def revisions(self) -> Revisions:
+        """Raises InputError unless the arms differ as the plan says, which is what gets signed."""
+        found = resolve(self.study)
+        for name, change in self.study.changes.items():
+            if name in found.study.changes and found.study.changes[name].edits != change.edits:
+                raise InputError(
+                    f"`{name}` no longer differs from `{change.base}` as it did.",
+                    fix="If the working tree was edited just now, run again. To go back to a "
+                    "verdict, apply the diff that its report holds.",
+                )
+        return found
+
+    @functools.cached_property
+    def _scans(self) -> dict[tuple[str, ...], Manifest]:
+        kinds = {arm.shared for arm in self.study.arms.values()}
+        for folder in shared_folders(str(self.root), {name for kind in kinds for name in kind}):
+            if not os.path.exists(folder):
+                os.makedirs(folder, exist_ok=True)
+        return {shared: scan(self.root, list(shared)) for shared in kinds}
 
     def snapshot_for(self, job: Job, name: str) -> Snapshot:
         """The one that `job` ran on, which is another if an earlier run submitted it."""
@@ -136,9 +158,10 @@ class Recipes:
         return arm.resources.gpus
 
     def sources(self, arm: Arm) -> Sources:
-        entry = (arm.run, arm.command, arm.cwd)
+        entry = (arm.run, arm.command, arm.cwd, arm.git, arm.patch)
         if entry not in self._sources:
-            self._sources[entry] = Sources(self.root, arm, filter(os.path.isabs, sys.path))
+            root = self.snapshot(arm.name).root if arm.git or arm.patch else self.root
+            self._sources[entry] = Sources(root, arm, filter(os.path.isabs, sys.path))
         return self._sources[entry]
 
     def with_prerequisites(self, keys: Iterable[TrialKey]) -> list[TrialKey]:

@@ -49,11 +49,15 @@ class Runner:
             check_templates(arm)
 
     def __enter__(self) -> Self:
+        revisions = self._recipes.revisions
         with self._guarded():
             self._run_folder = RunFolder(self._recipes.root)
         folder = self._run_folder.scratch if self._fresh else self._run_folder.folder
         self._completed = CompletedTrials(self._recipes, Cache(folder))
         self._batch = Batch(self._completed, self._schedule, self._notify, self._on)
+        for ref, commit in revisions.moved.items():
+            why = f"`{ref}` has moved, and runs as registered, at {commit[:7]}. Amend to follow it"
+            self._notify(Event("note", None, why))
         return self
 
     def __exit__(

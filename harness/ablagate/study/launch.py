@@ -44,3 +44,9 @@ class Launch:
     env: Mapping[str, str] = field(default_factory=dict)
     cwd: str = ""
     """From the project root."""
+    git: str | None = None
+    """A branch, tag or commit, as written."""
+    commit: str | None = None
+    """What `git` stood for at registration."""
+    patch: str | None = None
+    """A file to apply over `git`, or else over the working tree."""

@@ -55,10 +55,6 @@ def _differing(one: Mapping[str, str], other: Mapping[str, str]) -> list[str]:
     return sorted({name for name, _ in one.items() ^ other.items()})
 
 
-def input_digests(root: Path, paths: Iterable[str]) -> dict[str, str]:
-    return {path: Reads(root).digest(path) for path in paths}
-
-
 class Snapshot:
     """The one version of each file and library that a run uses: the first that it meets."""
 

@@ -41,6 +41,8 @@ class LaunchSpec(Spec):
     flags: FlagsSpec | None = Field(None, description="How {flags} spells the config.")
     env: dict[str, Value] = Field({}, description="Environment variables; they may hold templates.")
     cwd: Text | None = Field(None, description="The folder of the project where trials start.")
+    git: Text | None = Field(None, description="Run this branch, tag or commit.")
+    patch: Text | None = Field(None, description="A diff over `git`, else over the working tree.")
 
 
 def overlaid(doc: Document, path: KeyPath, base: L, spec: LaunchSpec) -> L:
@@ -81,6 +83,8 @@ def overlaid(doc: Document, path: KeyPath, base: L, spec: LaunchSpec) -> L:
         reseed=base.reseed if spec.reseed is None else spec.reseed,
         inputs=tuple(sorted({*base.inputs, *spec.inputs})),
         resources=replace(base.resources, **_given(spec.resources)),
+        git=spec.git or base.git,
+        patch=os.path.normpath(spec.patch) if spec.patch else base.patch,
         shared=tuple(sorted({*base.shared, *shared})),
         env=dict(sorted({**base.env, **env}.items())),
     )
