@@ -12,7 +12,7 @@ from typing import Annotated
 import typer
 
 from ablagate._version import __version__
-from ablagate.cli import authoring, preflight, records, running, tables
+from ablagate.cli import authoring, compare, preflight, records, running, tables
 from ablagate.cli.output import complain
 from ablagate.errors import AblagateError
 
@@ -30,6 +30,7 @@ app = typer.Typer(
 for module in (authoring, preflight, running, tables, records):
     for command in module.COMMANDS:
         app.command()(command)
+app.command(cls=compare.WithProgram)(compare.compare)
 
 
 def _version(asked: bool) -> None:

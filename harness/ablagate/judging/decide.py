@@ -188,6 +188,7 @@ class _Judgement:
             parity=self.parity,
             hypothesis=study.hypothesis,
             source=self.source,
+            changes=dict(study.changes),
             problems=tuple(problems[:MAX_PROBLEMS]),
             stages=tuple(
                 StageResult(stage.name, status or "skipped")

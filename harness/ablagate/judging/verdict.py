@@ -5,6 +5,7 @@ from typing import Any, Literal
 
 from ablagate.judging.findings import Difference, ParityResult
 from ablagate.judging.provenance import Provenance
+from ablagate.study.changes import Change
 from ablagate.study.expression import Scalar
 from ablagate.study.plan import Role
 
@@ -212,6 +213,8 @@ class Verdict:
     provenance: Provenance | None = None
     notes: tuple[str, ...] = ()
     """What of a table was left unread, such as arms or seeds that the study does not list."""
+    changes: dict[str, Change] = field(default_factory=dict)
+    """The diff of each arm, where some are commits or patches."""
 
     @property
     def exit_code(self) -> int:

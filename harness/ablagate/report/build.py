@@ -11,6 +11,7 @@ from ablagate.judging.verdict import Verdict
 from ablagate.report import charts, summary
 from ablagate.report.arms import arms_section
 from ablagate.report.caveats import caveats
+from ablagate.report.changes import changes_section
 from ablagate.report.claims import with_one_unit
 from ablagate.report.differences import differences_section
 from ablagate.report.flips import flips_section
@@ -57,6 +58,7 @@ def _sections(verdict: Verdict, room: Room) -> Iterator[Section]:
             added_later = history.added_later if history else ()
             title = "Diagnostics, which decide nothing"
             yield forest_section(title, verdict.diagnostics, room, added_later)
+    yield changes_section(verdict, room)
     yield parity_section(verdict.parity, room)
     yield from _validity(verdict, room)
     if history:

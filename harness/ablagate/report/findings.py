@@ -153,6 +153,8 @@ WORDS = {
     "first gradient": "first gradient {:times} times that of {}",
     "functions": "after scoring calls: {:functions} against {:functions}",
     "tokens": "{:,} against {:#token} in scoring",
+    "files": "the arms have the same {:list}",
+    "files differ": "the arms differ in {:list}",
     "no items": "no gate compares items",
     "items": "the same {:,} items",
     "other items": "the other comparisons are on the same {:,} items",

@@ -60,6 +60,13 @@ class Paste:
 
 
 @dataclass(frozen=True)
+class Listing:
+    """Lines of a diff, as they are."""
+
+    lines: tuple[str, ...]
+
+
+@dataclass(frozen=True)
 class Item:
     text: str
     status: str = ""
@@ -166,7 +173,7 @@ class Grid:
         return Grid(header, tuple(row for row in rows if any(row[1:])), self.caption)
 
 
-Block = Prose | Paste | Items | Forest | Chart | Grid
+Block = Prose | Paste | Listing | Items | Forest | Chart | Grid
 
 
 @dataclass(frozen=True)

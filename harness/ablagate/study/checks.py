@@ -8,13 +8,14 @@ VERSIONS = {
     "evaluation": 1,
     "health": 1,
     "tuning": 1,
+    "same_files": 1,
     "items": 1,
     "frozen": 2,
 }
 """Today's version of each parity rule. Whatever could change a status needs a new one."""
 CHECKS = tuple(VERSIONS)
 MEASURED_CHECKS = tuple(
-    name for name in CHECKS if name not in ("config", "tuning", "items", "frozen")
+    name for name in CHECKS if name not in ("config", "tuning", "same_files", "items", "frozen")
 )
 """The checks that rest on what was seen of a trial in torch."""
 

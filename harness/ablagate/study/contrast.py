@@ -66,6 +66,9 @@ def _comparison(study: Study, gate: Gate, terms: list[Term]) -> Comparison:
     arms = [study.arms[term.arm] for term in terms]
     rank = max(2 if arm.role in ("reference", "step") else bool(arm.parent) for arm in arms)
     sides = [_settings(arm, term.at) for arm, term in zip(arms, terms, strict=True)]
+    for arm, side in zip(arms, sides, strict=True):
+        if change := study.changes.get(arm.name):
+            side |= {f"the code of {name}": list(edits) for name, edits in change.edits.items()}
     one, other = sides[0], sides[1] if sides[1:] else {}
     contrast = tuple(
         (key, _texts(key, one.get(key, []) + other.get(key, [])))
@@ -112,6 +115,7 @@ def _settings(arm: Arm, at: Point) -> Settings:
     settings |= {key: list(values) for key, values in arm.sweep.items()}
     settings |= {arm.match.by: list(arm.match.within)} if arm.match else {}
     settings |= {key: [value] for key, value in at}
+    settings |= {f"${name}": [value] for name, value in arm.env.items()}
     # `--drop-rate 0.5` written into a command is the same setting as `drop_rate: 0.5`.
     return {key.replace("-", "_"): values for key, values in (_entry(arm) | settings).items()}
 

@@ -109,7 +109,17 @@ def changes_what_is_compared(before: Study, after: Study) -> bool:
 
 def _compares(path: tuple[str, ...], was_set: bool) -> bool:
     if path[0] == "arms":
-        return path[2] in ("config", "sweep", "run", "command", "role", "match")
+        return path[2] in (
+            "config",
+            "sweep",
+            "run",
+            "command",
+            "role",
+            "match",
+            "env",
+            "commit",
+            "patch",
+        )
     if path[0] == "parity":  # A reworded or removed waiver admits nothing more.
         return path[-1].startswith(("arms", "tolerance")) or not was_set
     return path == ("tune",)

@@ -18,6 +18,8 @@ class ParityGroup:
     waive: Mapping[str, str] = field(default_factory=dict)
     """As written: a check, an alias or `duration`, to its reason."""
     trace_all: bool = False
+    same_files: tuple[str, ...] = ()
+    """Files, folders or globs that no arm's commit or patch may change."""
 
     def waives_all(self, rules: Mapping[str, int]) -> bool:
         return all(self.waiver(check) for check in WAIVER_ALIASES["all"] if check in rules)

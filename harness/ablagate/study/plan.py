@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Annotated, Any, Literal, NamedTuple, Self
 
 from ablagate.errors import Location
+from ablagate.study.changes import Change
 from ablagate.study.curves import CurveValue
 from ablagate.study.expression import Claim, Expression, Number, Point, Scalar, arm_at, terms
 from ablagate.study.launch import Launch
@@ -225,6 +226,8 @@ class Study:
     tune: Tune | None = None
     claims: bool = False
     """Whether `stages` are claims: none waits for another, and each has its own outcome."""
+    changes: Mapping[str, Change] = field(default_factory=dict)
+    """How each arm's code differs, if any has `git` or `patch`. No part of the study's meaning."""
     table: Table | None = field(default=None, metadata=UNSIGNED)
     """How `judge` reads results from elsewhere."""
     document: Mapping[str, Any] = field(default_factory=dict, metadata=UNSIGNED)

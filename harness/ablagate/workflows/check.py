@@ -62,7 +62,7 @@ class Checker:
             raise InputError(f"`{expect}` is not an outcome.", fix=f"Use {', '.join(known)}.")
         name, verdict = shown(Path(os.path.realpath(study))), None
         try:
-            project = Project.of(study, self._chain)
+            project = Project.of(study, self._chain, refs="recorded")
             chain = self._chain(project.root, project.study.mechanism)
             history = History.bearing_on(chain, project.study)
             entry = _verdict_of(project, history)
@@ -70,7 +70,8 @@ class Checker:
             found = "close (regressed)" if verdict.regressed else verdict.outcome
             if verdict.outcome != expect and (expect != "recorded" or verdict.outcome == "void"):
                 raise Refusal(f"Expected {expect}, but the verdict is {found}.")
-            stale = project.stale(entry.record) if expect in ("advance", "recorded") else []
+            today = expect in ("advance", "recorded")
+            stale = project.stale(entry.record, merged=True) if today else []
             if stale and expect == "advance":
                 message = f"It advanced, but on other code or inputs than today's:{bullets(stale)}"
                 raise Refusal(message, fix=f"Run it again: ablagate run {project.shown}")

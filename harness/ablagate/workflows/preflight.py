@@ -48,5 +48,6 @@ def early_parity(study: Study, runner: Runner, updates: int = UPDATES) -> Verdic
         hypothesis=study.hypothesis,
         source="preflight",
         seeds=study.seeds,
+        changes=dict(study.changes),
     )
     return worded(verdict)

@@ -5,6 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from ablagate.closure.fingerprint import Code, changed_files, read_code
 from ablagate.closure.history import History
@@ -23,6 +24,9 @@ from ablagate.study.loading.document import Document
 from ablagate.study.meaning import deciding, meaning
 from ablagate.study.plan import Study
 
+if TYPE_CHECKING:
+    from ablagate.workflows.revisions import Refs
+
 
 @dataclass(frozen=True)
 class Project:
@@ -40,13 +44,19 @@ class Project:
         chain: Callable[[Path, str], Chain] | None = None,
         *,
         gated: bool = True,
+        refs: "Refs" = "registered",
     ) -> "Project":
         """`chain` reads a mechanism from the ledger at a root."""
-        study = load(
-            path, partial(_as_registered, chain or (lambda r, m: Ledger(r).chain(m))), gated=gated
-        )
+        read = chain or (lambda root, mechanism: Ledger(root).chain(mechanism))
+        study = load(path, partial(_as_registered, read), gated=gated)
         assert study.root and study.path
-        return cls(with_levels(study), study.root, shown(study.path))
+        root, file = study.root, study.path
+        if any(arm.git or arm.patch for arm in study.arms.values()):
+            from ablagate.workflows.revisions import with_revisions
+
+            history = History.bearing_on(read(root, study.mechanism), study)
+            study = with_revisions(study, history, refs)
+        return cls(with_levels(study), root, shown(file))
 
     @cached_property
     def ledger(self) -> Ledger:
@@ -67,15 +77,23 @@ class Project:
             raise Refusal(f"`{self.study.mechanism}` {why}.", fix=f"ablagate run {self.shown}")
         return history.standing[-1]
 
-    def stale(self, record: Judgement) -> list[str]:
-        """The code and inputs that have changed since `record`. Data may be absent, as in CI."""
+    def stale(self, record: Judgement, *, merged: bool = False) -> list[str]:
+        """The code and inputs that have changed since `record`. Data may be absent, as in CI.
+
+        With `merged`, the working tree must hold the treatment, if that was a commit or patch.
+        """
         changed = [
             name
             for name in changed_files(self.root, record.provenance.code)
             if name.lower().endswith(SCRIPTS) or (self.root / name).exists()
         ]
-        # A new file on the import path may shadow one that ran.
         known = {*record.code.files, *record.provenance.code}
+        if changes := record.resolved.changes:
+            from ablagate.workflows.revisions import changed_code
+
+            changed = changed_code(self.study, record, merged=merged)
+            known.update(*(change.files for change in changes.values()))
+        # A new file on the import path may shadow one that ran.
         changed += sorted(self.code.fingerprint.files.keys() - known)
         if record.inputs:
             from ablagate.execute.cache.reads import changed_reads

@@ -21,7 +21,7 @@ def register(study: PathLike, *, amend: bool = False, because: str | None = None
     if because is not None and not amend:
         raise InputError("--because gives the reason for an amendment.", fix="Add --amend.")
     because = reason(because, "--amend") if amend else None
-    project = Project.of(study)
+    project = Project.of(study, refs="today")
     plan = project.study
     check_runnable(plan)
     if project.history().has_registered(plan):

@@ -92,8 +92,10 @@ def _admitted(project: Project) -> Verdict | Standing:
     entry = history.standing_for(project.study)
     if entry and entry.record.outcome != "void":
         stale = set(project.stale(entry.record))
-        if entry.record.outcome == "close" and code.same_as(
-            entry.record.code, entry.record.provenance.code
+        if (
+            entry.record.outcome == "close"
+            and not project.study.changes
+            and code.same_as(entry.record.code, entry.record.provenance.code)
         ):
             stale -= code.fingerprint.files.keys()  # only docstrings differ
         if not stale:

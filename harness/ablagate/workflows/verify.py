@@ -41,7 +41,7 @@ class Shown:
 
 def show(study: PathLike) -> Shown:
     """The standing verdict of the study's mechanism."""
-    project = Project.of(study)
+    project = Project.of(study, refs="recorded")
     history = project.history()
     verdict = recompute(project.standing(history)).verdict
     return Shown(verdict, history.standing_for(project.study) is not None)

@@ -13,9 +13,10 @@ from dataclasses import replace
 from ablagate.evidence.records import Evidence
 from ablagate.judging.findings import ParityResult, ParityStatus
 from ablagate.judging.parity import config, groups
-from ablagate.judging.parity.findings import Finding
+from ablagate.judging.parity.findings import Finding, match, mismatch
 from ablagate.judging.parity.frozen import frozen
 from ablagate.judging.parity.waivers import reason, waiver_line
+from ablagate.study.changes import differing
 from ablagate.study.checks import VERSIONS
 from ablagate.study.parity import ParityGroup
 from ablagate.study.plan import Study, TrialKey
@@ -65,6 +66,10 @@ def _measured(study: Study, evidence: Evidence) -> list[_Row]:
         for group in study.parity
         for check, findings in groups.measure(study, group, evidence).items()
     ]
+    for group in (group for group in study.parity if group.same_files):
+        files = tuple(differing(study.changes, group.arms, group.same_files))
+        finding = mismatch("files differ", files) if files else match("files", group.same_files)
+        rows.append(("same_files", group.arms, [finding], [group]))
     if "health" in study.rules:
         rows += _health(study, evidence)
     return rows

@@ -34,10 +34,10 @@ def among_arms(study: Study, evidence: Evidence, arms: Sequence[str]) -> Finding
                 holders = [arm for arm in dict.fromkeys((one, other)) if name in values[arm]]
                 if not any(name in read[arm] for arm in holders):
                     return mismatch("unread", name, holders)
-    for problem in _identical(evidence, trials):
-        return problem
-    for problem in _untried(evidence, trials) if study.rules["config"] > 1 else ():
-        return problem
+    untried = _untried(evidence, trials) if study.rules["config"] > 1 else ()
+    for problem in itertools.chain(_identical(evidence, trials), untried):
+        if not _idle_edit(study, evidence, trials, problem):
+            return problem
     if differing:
         return match("read", sorted(differing), len(differing))
     if sum(_ending(evidence[key]) is not None for keys in trials.values() for key in keys) > 1:
@@ -119,6 +119,16 @@ def _identical(evidence: Evidence, trials: dict[str, list[TrialKey]]) -> Iterato
     for one, other in itertools.combinations(trials, 2):
         if endings[one] == endings[other] and all(None not in e for e in endings[one].values()):
             yield mismatch("same arms", one, other)
+
+
+def _idle_edit(
+    study: Study, evidence: Evidence, trials: dict[str, list[TrialKey]], problem: Finding
+) -> bool:
+    """Commits or patches that ran other code and trained alike show an edit without effect."""
+    if not study.changes or problem.fact[0] not in ("same arms", "by rounding"):
+        return False
+    one, other = (evidence[trials[arm][0]].origin for arm in problem.fact[1:3])
+    return one is not None and other is not None and one.code != other.code
 
 
 def _untried(evidence: Evidence, trials: dict[str, list[TrialKey]]) -> Iterator[Finding]:

@@ -91,7 +91,7 @@ class LiveProgress:
 
     def _notice(self, event: Event) -> Item | None:
         """What is worth keeping on the screen. One reason is given once, for its first trial."""
-        if event.kind not in ("redone", "retried", "failed", "waiting"):
+        if event.kind not in ("redone", "retried", "failed", "waiting", "note"):
             return None
         trial = str(event.key or "")
         detail = "" if event.kind == "failed" else event.detail

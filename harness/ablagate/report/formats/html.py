@@ -20,6 +20,7 @@ from ablagate.report.model import (
     Grid,
     Item,
     Items,
+    Listing,
     Paste,
     Plot,
     Prose,
@@ -87,6 +88,8 @@ def _blocks(parent: Element, blocks: Iterable[Block]) -> None:
                 _add(parent, "p", text, "note" if quiet else "")
             case Paste(text):
                 _add(parent, "pre", text)
+            case Listing(lines):
+                _add(parent, "pre").text = "\n".join(map(visible, lines))
             case Items(entries):
                 tagged = any(entry.status for entry in entries)
                 listing = _add(parent, "ul", style="tagged" if tagged else "")

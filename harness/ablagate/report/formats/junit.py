@@ -11,6 +11,7 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from ablagate.judging.verdict import Verdict
 from ablagate.report.caveats import caveats, remarks
+from ablagate.report.changes import sentences
 from ablagate.report.gates import account
 from ablagate.report.summary import brief, labels, outcome_word
 from ablagate.report.words import listed, one_line, visible
@@ -56,7 +57,11 @@ def document(name: str, cases: Iterable[Case]) -> str:
         element = SubElement(
             suite, "testcase", classname=visible(case.group), name=visible(case.name), time="0"
         )
-        message = visible(case.message)
+        message = (
+            "\n".join(map(visible, case.message.split("\n")))
+            if case.group.endswith(".code")
+            else visible(case.message)
+        )
         if case.result:
             SubElement(element, case.result, type=case.status, message=message).text = message
         else:
@@ -70,6 +75,8 @@ def _cases(verdict: Verdict) -> Iterator[Case]:
     doubts = (*caveats(verdict), *remarks(verdict))
     message = " ".join((f"{', '.join((outcome, *labels(verdict)))}.", brief(verdict), *doubts))
     yield Case(study, "verdict", _OUTCOMES.get(verdict.outcome), outcome, message)
+    for sentence, diff in sentences(verdict):
+        yield Case(f"{study}.code", sentence, None, "", diff)
     judged = [
         replace(gate, status="skipped") if verdict.outcome == "void" else gate
         for gate in verdict.gates

@@ -10,6 +10,7 @@ from dataclasses import replace
 from ablagate.judging.verdict import Verdict
 from ablagate.report.arms import arms_section
 from ablagate.report.caveats import caveats, remarks
+from ablagate.report.changes import sentences
 from ablagate.report.claims import with_one_unit
 from ablagate.report.model import PAGE, Grid, Prose
 from ablagate.report.paper import DELTA, TICK, paper_table
@@ -49,6 +50,7 @@ def render(verdict: Verdict) -> str:
         *verdict.notes,
         *remarks(verdict),
         *(block.text for block in blocks if isinstance(block, Prose)),
+        *(sentence for sentence, _ in sentences(verdict)),
         *caveats(verdict),
     ]
     label = "tab:" + re.sub(r"[^A-Za-z0-9]+", "-", verdict.study)

@@ -6,7 +6,19 @@ from collections.abc import Iterable, Iterator, Sequence
 from ablagate.judging.verdict import Verdict
 from ablagate.report.axis import UNICODE
 from ablagate.report.build import build
-from ablagate.report.model import PAGE, Block, Chart, Forest, Grid, Item, Items, Paste, Plot, Prose
+from ablagate.report.model import (
+    PAGE,
+    Block,
+    Chart,
+    Forest,
+    Grid,
+    Item,
+    Items,
+    Listing,
+    Paste,
+    Plot,
+    Prose,
+)
 from ablagate.report.words import visible
 
 # An underscore inside a word is text, and so are bounds such as [-0.77, +1.10].
@@ -36,7 +48,9 @@ def paragraphs(blocks: Iterable[Block]) -> Iterator[str]:
             case Prose(text):
                 yield _text(text)
             case Paste(text):
-                yield _fenced(text)
+                yield _fenced([text])
+            case Listing(lines):
+                yield _fenced(lines, "diff")
             case Items(entries):
                 yield "\n".join(line for entry in entries for line in _entry(entry))
             case Forest():
@@ -45,11 +59,7 @@ def paragraphs(blocks: Iterable[Block]) -> Iterator[str]:
             case Chart(sketched=True):
                 from ablagate.report.formats.sketch import sketch
 
-                drawn = "\n".join(sketch(block, 80))
-                yield from (
-                    _text(block.caption),
-                    f"{_fence(drawn, 3)}\n{drawn}\n{_fence(drawn, 3)}",
-                )
+                yield from (_text(block.caption), _fenced([*sketch(block, 80)]))
             case Grid(header, rows, caption):
                 if caption:
                     yield f"**{_text(caption)}**"
@@ -66,9 +76,9 @@ def _fence(text: str, shortest: int) -> str:
     return "`" * max([shortest, *(len(run) + 1 for run in re.findall("`+", text))])
 
 
-def _fenced(text: str) -> str:
-    fence = _fence(text, 3)
-    return f"{fence}\n{visible(text)}\n{fence}"
+def _fenced(lines: Sequence[str], language: str = "") -> str:
+    fence = _fence("\n".join(lines), 3)
+    return "\n".join((fence + language, *map(visible, lines), fence))
 
 
 def _code_in_cell(text: str) -> str:

@@ -20,6 +20,7 @@ from ablagate.report.model import (
     Forest,
     Grid,
     Items,
+    Listing,
     Paste,
     Prose,
     Report,
@@ -98,6 +99,9 @@ class Screen:
                     yield from self._hang(Text(), self.text(text, "dim" if quiet else ""))
                 case Paste(text, at_margin):
                     yield Text("" if at_margin else _GAP) + self.text(text, "cyan")
+                case Listing(lines):
+                    for line in lines:
+                        yield self.text(line, {"+": "green", "-": "red"}.get(line[:1], "dim"))
                 case Items():
                     yield from self._entries(block)
                 case Forest():

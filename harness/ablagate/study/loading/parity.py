@@ -1,5 +1,6 @@
 """The `parity` key."""
 
+import posixpath
 import re
 from collections.abc import Mapping
 from typing import Annotated, Literal
@@ -30,6 +31,7 @@ class ParitySpec(Spec):
     tolerance: dict[str, Share] = Field({}, description="Check to the difference allowed.")
     waive: dict[str, Text] = Field({}, description="Check to the reason why it may differ.")
     trace: Literal["all"] | None = Field(None, description="Trace every update, not a sample.")
+    same_files: Names = Field([], description="Files that every arm's code must have alike.")
 
 
 Parity = Annotated[
@@ -71,4 +73,5 @@ def _group(
                 message = f"`{check}` is not a check that `{key}` takes."
                 raise document.error((*path, key, check), message, choices(check, known, "checks"))
     reasons = {check: " ".join(why.split()) for check, why in spec.waive.items()}
-    return ParityGroup(tuple(names), spec.tolerance, reasons, trace_all=spec.trace == "all")
+    files = tuple(map(posixpath.normpath, spec.same_files))
+    return ParityGroup(tuple(names), spec.tolerance, reasons, spec.trace == "all", files)
