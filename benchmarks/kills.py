@@ -25,7 +25,9 @@ import random, subprocess
 def trial(t):
     subprocess.Popen(["sleep", "600"], start_new_session=True)
     skill = float((t.parent / "model").read_text()) if t.parent else random.random()
-    (t.dir / "model").write_text(str(skill))
+    with open("last.pt", "x") as file:  # an earlier trial's would be in the way
+        file.write(str(skill))
+    (t.dir / "model").write_text(open("last.pt").read())
     t.record(item=range(50), score=[skill + t.config["gain"] * random.random() for _ in range(50)])
 """
 STUDY = {
@@ -63,7 +65,9 @@ def ablagate(project: Path, *arguments: str, kill_after: float | None = None) ->
 
 def assert_no_process_in(project: Path) -> None:
     deadline = time.monotonic() + 10
-    while left := [p for p in psutil.process_iter(["cwd"]) if p.info["cwd"] == str(project)]:
+    while left := [
+        p for p in psutil.process_iter(["cwd"]) if f"{p.info['cwd']}/".startswith(f"{project}/")
+    ]:
         assert time.monotonic() < deadline, f"left behind: {left}"
         time.sleep(0.02)
 

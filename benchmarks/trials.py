@@ -2,27 +2,40 @@
 
     python benchmarks/trials.py            # needs the `benchmarks` extra
     python benchmarks/trials.py --memory   # peak memory at 1,000 and 10,000 trials
+    python benchmarks/trials.py --scale    # what much code and much data add
 
 Both tools run whole, from their command lines, one trial at a time, on a function that imports
 torch and draws one number. The cost is the slope between a small study and a large one.
 """
 
 import argparse
+import itertools
 import json
 import os
+import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
 import psutil
+
+from ablagate.execute.runner import Runner
+from ablagate.study import from_document
 
 TRIAL = """
 import torch
 
 def trial(t):
     t.log(x=torch.rand(()))
+"""
+READER = """
+from pathlib import Path
+
+def trial(t):
+    t.log(x=sum(len(path.open("rb").read(1)) for path in Path("data").rglob("*.*")))
 """
 HYDRA = """
 import hydra, torch
@@ -74,6 +87,7 @@ def ablagate(trials: int, jobs: int = 1) -> Cost:
         "study": "many",
         "run": "net:trial",
         "seeds": list(range(trials)),
+        "confidence": "none",
         "arms": {"a": {}},
         "gates": {"positive": "a.x > 0"},
     }
@@ -113,9 +127,54 @@ def memory() -> None:
         print(f"| {trials:,} | {cost.seconds:.0f} s | {sizes} |")
 
 
+def scale() -> None:
+    """Each project runs one trial, three times: at first, for a new seed, and from the cache."""
+
+    def code(root: Path) -> Iterator[tuple[Path, bytes]]:
+        yield from ((root / f"src/{n // 100}/m{n}.py", b"X = %d" % n) for n in range(10_000))
+
+    def images(root: Path) -> Iterator[tuple[Path, bytes]]:
+        yield from ((root / f"data/{n % 100}/{n}.jpg", b"%d" % n) for n in range(100_000))
+
+    def shards(root: Path) -> Iterator[tuple[Path, bytes]]:
+        yield from ((root / f"data/{n}.bin", bytes(100 << 20)) for n in range(20))
+
+    print("| Project | First run | A new seed | From the cache |\n|---|--:|--:|--:|")
+    for name, files, git in (
+        ("One file", lambda _: iter(()), None),
+        ("10,000 files of code, the arm a commit", code, "HEAD"),
+        ("100,000 files of data", images, None),
+        ("2 GB of data", shards, None),
+    ):
+        with tempfile.TemporaryDirectory() as scratch:
+            root = Path(scratch).resolve() / "project"
+            for path, content in itertools.chain([(root / "net.py", READER.encode())], files(root)):
+                path.parent.mkdir(parents=True, exist_ok=True)
+                path.write_bytes(content)
+            for step in ("init", "add .", "-c user.name=a -c user.email=a@b commit -m a") * bool(
+                git
+            ):
+                subprocess.run(["git", *step.split()], cwd=root, check=True, capture_output=True)
+            time.sleep(2)  # until the files' times can be trusted
+            seconds = " | ".join(f"{overhead(root, git, seed):.2f} s" for seed in (0, 1, 1))
+            print(f"| {name} | {seconds} |", flush=True)
+
+
+def overhead(root: Path, git: str | None, seed: int) -> float:
+    """The time of a run, less that of its trial."""
+    document = {"study": "s", "run": "net:trial", "seeds": [seed], "gates": {"g": "a.x > 0"}}
+    study = from_document(document | {"arms": {"a": {"git": git}}}, root)
+    start = time.perf_counter()
+    with Runner(study) as runner:
+        (trial,) = runner.run(study.trials_for(study.gates)).values()
+    assert trial.origin is not None and trial.seconds is not None
+    return time.perf_counter() - start - trial.seconds * (not trial.origin.reused)
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description="The cost of one more trial.")
     parser.add_argument("--memory", action="store_true")
+    parser.add_argument("--scale", action="store_true")
     parser.add_argument("--rounds", type=int, default=2)
     options = parser.parse_args()
-    memory() if options.memory else speed(options.rounds)
+    scale() if options.scale else memory() if options.memory else speed(options.rounds)
