@@ -1,5 +1,6 @@
 """Load once, in the supervisor, what each of its forks would load, and make forking it cheap."""
 
+import atexit
 import contextlib
 import ctypes
 import gc
@@ -27,6 +28,9 @@ def preload(modules: Sequence[str]) -> None:
     # What was loaded here is not each trial's to tear down, which for torch takes 40 ms.
     for finalizer in list(weakref.finalize._registry):  # type: ignore[attr-defined]
         finalizer.atexit = False
+    # It imports `tabulate`, for a table that nobody sees, and that doubles the cost of a fork.
+    if report := getattr(sys.modules.get("torch._dynamo.utils"), "dump_compile_times", None):
+        atexit.unregister(report)
     gc.freeze()  # or the first collection in each fork would copy every page
     gc.enable()
     if "torch" in sys.modules:
