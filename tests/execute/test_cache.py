@@ -160,6 +160,17 @@ def test_a_run_keeps_to_the_code_that_it_started_with(project):
     assert project.one().logs == {"x": 2}
 
 
+def test_a_runner_keeps_its_snapshot_from_one_study_to_the_next(project):
+    project.trial(LAZY)
+    project.write("helper.py", "VALUE = 1")
+    first, second = project.study(), project.study(config={"k": 1})
+    with project.runner(first) as runner:
+        (key,) = runner.run(first.trials_for(first.gates))
+        project.write("helper.py", "VALUE = 2")
+        later = runner.turn_to(second).run([key])[key]
+    assert (later.logs, later.origin.reused) == ({"x": 1}, False)
+
+
 def test_an_edit_in_mid_run_to_code_outside_stops_the_run_and_mixes_nothing(project, monkeypatch):
     helper = project.write("../library/helper.py", "VALUE = 1")
     monkeypatch.setenv("PYTHONPATH", str(helper.parent))

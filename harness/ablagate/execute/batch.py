@@ -66,6 +66,10 @@ class Batch:
             failed = sorted(self._crashes, key=lambda crash: order.get(crash.key, len(order)))
             raise crashes.crashed(self._study, failed)
 
+    @property
+    def busy(self) -> bool:
+        return self._schedule.busy
+
     def close(self) -> None:
         self._schedule.release()
 
@@ -131,7 +135,7 @@ class Batch:
         key, snapshot = task.key, self._recipes.snapshot(task.key.arm)
         arm = self._study.arms[key.arm]
         conditions = self._completed.conditions(key)
-        then = self._recipes.snapshot_for(task.job, key.arm)
+        then = self._recipes.snapshots.as_of(arm, task.job.manifest)
         trial, used, results, changes = collect(task.job, arm, then, ending.touched)
         assert trial.origin is not None
         if self._on == "ray":  # a later run can check only this machine's libraries

@@ -28,7 +28,7 @@ def run_in_foreground(study: Study, key: TrialKey) -> TrialEvidence:
     """Prerequisites come from the cache, or else run first in the same way. Raises Unusable."""
     recipes = Recipes(study)
     keys = recipes.with_prerequisites([key])
-    with contextlib.closing(RunFolder(recipes.root)) as run_folder, contextlib.closing(recipes):
+    with contextlib.closing(RunFolder(recipes.root)) as run_folder, recipes.snapshots:
         completed = CompletedTrials(recipes, Cache(run_folder.folder))
         completed.take_all(keys[:-1])
         folders = completed.folders()

@@ -1,6 +1,5 @@
 """Turn a study's trials into slots, conditions and jobs, none of which holds an arm's name."""
 
-import contextlib
 import functools
 import os
 import sys
@@ -15,9 +14,7 @@ from ablagate.execute.cache.identity import Conditions, Snapshot
 from ablagate.execute.cache.store import CachedTrial
 from ablagate.execute.sources import Sources
 from ablagate.execute.worker import machine
-from ablagate.execute.workspace.checkout import Checkout
-from ablagate.execute.workspace.manifest import Blobs, Manifest, scan
-from ablagate.execute.workspace.revisions import Revisions, laid_over, resolve
+from ablagate.execute.workspace.snapshots import Snapshots
 from ablagate.runtime import command, libraries
 from ablagate.runtime.job import CACHE, Job
 from ablagate.runtime.tracking.links import is_shared, shared_folders
@@ -30,75 +27,26 @@ Prerequisites = Mapping[str, CachedTrial]
 
 
 class Recipes:
-    def __init__(self, study: Study) -> None:
+    def __init__(self, study: Study, snapshots: Snapshots | None = None) -> None:
         if study.root is None:
             raise InputError(
                 "This study has no project folder to run in.", fix="Load it from a file."
             )
         self.study = study
         self.root = study.root.resolve()
-        self._snapshots: dict[object, Snapshot] = {}
-        self._checkouts = contextlib.ExitStack()
+        self.snapshots = snapshots or Snapshots(self.root)
+        self.snapshots.admit(study)
         self._sources: dict[object, Sources] = {}
         self._traced = _fully_traced(study)
         self._kinds = _kinds(study)
 
-    def close(self) -> None:
-        self._checkouts.close()
-
     def snapshot(self, name: str) -> Snapshot:
-        """The project as that arm's trials see it: as it was when the run first looked."""
-        arm = self.study.arms[name]
-        kind = (arm.shared, arm.git, arm.patch)
-        if kind not in self._snapshots:
-            overlay = self.revisions.overlays.get(name, {})
-            manifest = laid_over(self._scans[arm.shared], overlay, self.root)
-            saved = Blobs(self.root).save(manifest)
-            first = next(iter(self._snapshots.values()), Snapshot(self.root))
-            self._snapshots[kind] = first.beside(self._lay_out(saved), saved, frozenset(overlay))
-        return self._snapshots[kind]
-
-    @functools.cached_property
-    def revisions(self) -> Revisions:
-        """Raises InputError unless the arms differ as the plan says, which is what gets signed."""
-        found = resolve(self.study)
-        for name, change in self.study.changes.items():
-            if name in found.study.changes and found.study.changes[name].edits != change.edits:
-                raise InputError(
-                    f"`{name}` no longer differs from `{change.base}` as it did.",
-                    fix="If the working tree was edited just now, run again. To go back to a "
-                    "verdict, apply the diff that its report holds.",
-                )
-        return found
-
-    @functools.cached_property
-    def _scans(self) -> dict[tuple[str, ...], Manifest]:
-        kinds = {arm.shared for arm in self.study.arms.values()}
-        for folder in shared_folders(str(self.root), {name for kind in kinds for name in kind}):
-            if not os.path.exists(folder):
-                os.makedirs(folder, exist_ok=True)
-        return {shared: scan(self.root, list(shared)) for shared in kinds}
-
-    def snapshot_for(self, job: Job, name: str) -> Snapshot:
-        """The one that `job` ran on, which is another if an earlier run submitted it."""
-        today = self.snapshot(name)
-        if job.manifest == today.manifest:
-            return today
-        if job.manifest not in self._snapshots:
-            then = today.beside(self._lay_out(job.manifest), job.manifest, today.revised)
-            self._snapshots[job.manifest] = then
-        return self._snapshots[job.manifest]
+        return self.snapshots.of(self.study.arms[name])
 
     def lacks_shared_data(self) -> bool:
         names = {name for arm in self.study.arms.values() for name in arm.shared}
         folders = map(Path, shared_folders(str(self.root), names))
         return any(not any(folder.glob("*")) for folder in folders if not folder.is_file())
-
-    def _lay_out(self, manifest: str) -> Path:
-        checkout = Checkout(self.root, "run")
-        self._checkouts.callback(checkout.release)
-        checkout.lay_out(manifest)
-        return checkout.root
 
     def slot(self, key: TrialKey) -> str:
         earlier = self.study.prerequisites(key)

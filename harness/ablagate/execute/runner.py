@@ -49,13 +49,10 @@ class Runner:
             check_templates(arm)
 
     def __enter__(self) -> Self:
-        revisions = self._recipes.revisions
         with self._guarded():
             self._run_folder = RunFolder(self._recipes.root)
-        folder = self._run_folder.scratch if self._fresh else self._run_folder.folder
-        self._completed = CompletedTrials(self._recipes, Cache(folder))
-        self._batch = Batch(self._completed, self._schedule, self._notify, self._on)
-        for ref, commit in revisions.moved.items():
+        self._begin()
+        for ref, commit in self._recipes.snapshots.moved.items():
             why = f"`{ref}` has moved, and runs as registered, at {commit[:7]}. Amend to follow it"
             self._notify(Event("note", None, why))
         return self
@@ -68,8 +65,20 @@ class Runner:
     ) -> None:
         self._stop_executor(cancel=kind is None)
         self._batch.close()
-        self._recipes.close()
+        self._recipes.snapshots.close()
         self._run_folder.close()
+
+    def turn_to(self, study: Study) -> Self:
+        """Go on with another study of the project, on the same snapshot and workers."""
+        if study.arms != self._recipes.study.arms:
+            for arm in study.arms.values():
+                check_templates(arm)
+            if self._batch.busy:  # with trials ahead, which are no longer wanted
+                self._stop_executor(cancel=True)
+            self._batch.close()
+            self._recipes, self._planned = Recipes(study, self._recipes.snapshots), set()
+            self._begin()
+        return self
 
     def preflight(self, updates: int = UPDATES) -> dict[TrialKey, TrialEvidence]:
         """What a few updates show of each matched arm; nothing if the cache holds them all."""
@@ -108,6 +117,11 @@ class Runner:
         if any(self._completed.adopt(key, entry) for entry in self._completed.cache.find(identity)):
             return self._completed.evidence[key]
         return None
+
+    def _begin(self) -> None:
+        folder = self._run_folder.scratch if self._fresh else self._run_folder.folder
+        self._completed = CompletedTrials(self._recipes, Cache(folder))
+        self._batch = Batch(self._completed, self._schedule, self._notify, self._on)
 
     def _schedule(self, work: Work, notify: Notify | None = None) -> Schedule:
         notify = notify or self._notify

@@ -81,6 +81,10 @@ class Schedule:
         self._unlock(task)
         return False
 
+    @property
+    def busy(self) -> bool:
+        return bool(self._running)
+
     def halt(self) -> None:
         """Start nothing more; `drain` returns once the running tasks have ended."""
         self._halted = True
