@@ -32,13 +32,12 @@ class Runners(ExitStack):
     def __init__(self, **options: Any) -> None:
         super().__init__()
         self._options = options
-        self._current: tuple[Study, Runner] | None = None
+        self._runner: Runner | None = None
 
     def __call__(self, study: Study) -> Runner:
-        if self._current is None or self._current[0].arms != study.arms:
-            self.close()
-            self._current = study, self.enter_context(Runner(study, **self._options))
-        return self._current[1]
+        if self._runner is None:
+            self._runner = self.enter_context(Runner(study, **self._options))
+        return self._runner.turn_to(study)
 
 
 def gather(
