@@ -89,6 +89,21 @@ def test_calling_another_module_is_new_code(lab, imports, call, before, after):
     assert lab.run(study="second", succeeds=SUCCEEDS).outcome == "advance"
 
 
+def test_other_data_under_the_same_name_may_succeed(lab):
+    lab.edit(
+        "train.py", 't.config["variant"]]', 't.config["variant"]] * float(open("x.csv").read())'
+    )
+    lab.write("x.csv", "1")
+    assert lab.run().outcome == "close"
+    (lab.root / "x.csv").unlink()
+    with pytest.raises(Refusal, match="only other numbers"):
+        lab.run(study="second", succeeds=SUCCEEDS)
+    lab.write("x.csv", "1.1")
+    with pytest.raises(Refusal, match="says what is new"):
+        lab.run(study="second")
+    assert lab.run(study="second", succeeds=SUCCEEDS).provenance.lineage
+
+
 def test_a_deleted_cache_or_new_comments_give_the_recorded_verdict(closed):
     shutil.rmtree(closed.root / ".ablagate")
     closed.edit("train.py", "Accuracy is", "Now accuracy is")

@@ -36,6 +36,13 @@ class Code:
         ours = self.fingerprint
         return ours.digest == other.digest and other.links in (None, ours.links)
 
+    def has_new_data(self, inputs: Mapping[str, str]) -> bool:
+        """Whether a file among the `inputs` of an earlier verdict now holds something else."""
+        from ablagate.execute.cache.reads import ENV, LIST, changed_reads
+
+        files = {name: each for name, each in inputs.items() if not name.startswith((ENV, LIST))}
+        return bool(changed_reads(self.root, files))
+
     def shares_entry_point(self, other: Fingerprint) -> bool:
         return not set(other.entry_points).isdisjoint(self.fingerprint.entry_points)
 

@@ -52,6 +52,8 @@ def related(parts: Sequence[list[Comparison]], code: Code, other: History) -> It
                 again = (e for e in theirs if e.gate in missed and any(map(e.repeats, ours)))
                 repeated = next((each.contrast for each in again if same_code), None)
                 shared = min(main(theirs) & contrasts, default=repeated)
+                if repeated is not None and closing.inputs and code.has_new_data(closing.inputs):
+                    repeated = None
                 widened = _widens(contrasts, theirs)
                 yield Related(other, claim, "close", closing, same_code, repeated, shared, widened)
             elif code.resembles(closing.code):
