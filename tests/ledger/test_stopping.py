@@ -12,7 +12,7 @@ from ablagate.workflows.power import power
 from ablagate.workflows.register import register
 from ablagate.workflows.replay import replay
 from tests.execute.project import until
-from tests.execute.test_clusters import slurm  # noqa: F401
+from tests.execute.test_clusters import ray_workers, slurm  # noqa: F401
 
 SCRIPT = """
 import os, random, time
@@ -87,6 +87,13 @@ def test_a_decision_cancels_what_slurm_began_ahead(noisy, slurm, monkeypatch):  
     assert (verdict.seeds, max(key.seed for key in keys) > 2) == ((0, 1, 2), True)
     until(lambda: not slurm())
     assert not list(Path(".ablagate").rglob("ticket"))
+
+
+def test_a_decision_cancels_what_ray_began_ahead(noisy, monkeypatch, request):
+    monkeypatch.setenv("HANG_FROM", "3")
+    request.getfixturevalue("ray_workers")
+    verdict, keys = started(noisy(99), on="ray", jobs=7)
+    assert (verdict.seeds, max(key.seed for key in keys) > 2) == ((0, 1, 2), True)
 
 
 def test_the_levels_are_those_of_the_registration(noisy, monkeypatch):

@@ -24,7 +24,7 @@ from ablagate.cli.output import (
 def init(
     folder: Annotated[Path, typer.Argument(metavar="[DIR]", help="Where to write it.")] = Path(),
     example: Annotated[
-        str, typer.Option(help="starter, five-arm, ceer, rwebr or merited.")
+        str, typer.Option(help="starter, gpt, five-arm, ceer, rwebr or merited.")
     ] = "starter",
 ) -> None:
     """Write a working project."""

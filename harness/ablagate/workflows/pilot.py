@@ -28,6 +28,7 @@ from ablagate.workflows.power import SETTINGS, latest_pilot, power
 from ablagate.workflows.preflight import Notify, quiet
 from ablagate.workflows.project import Project
 from ablagate.workflows.recording import Runners, gather
+from ablagate.workflows.run import before_registering
 
 MAX_VALUES = 30
 """Shown of a study without gates."""
@@ -65,6 +66,8 @@ def pilot(
     project.ledger.check_signer(key)
     with Runners(jobs=jobs, on=on, notify=notify) as runner:
         plan = with_sizes(plan, runner, notify)
+        if (early := before_registering(plan, runner)).outcome == "void":
+            return PilotReport(early)
         evidence = gather(plan, runner, source="pilot")
     note = Pilot(
         mechanism=plan.mechanism,

@@ -30,7 +30,7 @@ def print_pilot(noise: Sequence[Noise], forecast: PowerReport | None, console: C
 
 def render_power(report: PowerReport) -> RenderableType:
     unit = Unit(report.percent, report.difference)
-    table = Table(box=None, pad_edge=False, padding=(0, 1, 0, 0), header_style="bold")
+    table = Table(box=None, pad_edge=False, padding=(0, 2, 0, 0), header_style="bold")
     table.add_column("True effect", no_wrap=True)
     ranged, timed = report.planned.fewest is not None, report.scenarios[0].seconds is not None
     for heading in ("", "Advance", "Inconclusive", "Close", *["Seeds"] * ranged, *["Time"] * timed):
@@ -58,11 +58,10 @@ def render_power(report: PowerReport) -> RenderableType:
     if best.advance < WANTED and best.gates[weakest] < 1:
         chance = _chance(best.gates[weakest])
         tail.append(f"The gate least likely to pass is {weakest}: {chance} at best.")
-    lines = (
-        [Text(visible(line)) for line in head],
-        [Text(visible(t)) for t in (*tail, *report.notes)],
+    above, below = (
+        [Text(visible(line)) for line in part] for part in ((*head, *report.notes), tail)
     )
-    return Group(*lines[0], Text(), table, Text(), *lines[1])
+    return Group(*above, Text(), table, Text(), *below)
 
 
 def _effect(unit: Unit, effect: float | None) -> str:

@@ -124,7 +124,7 @@ class LiveProgress:
             "run": ended["finished"],
             "reused": ended["reused"],
             "failed": ended["failed"],
-            "unfinished": len(self._planned) - len(self._ended),
+            "not run": len(self._planned) - len(self._ended),
         }
         parts = listed(f"{count:,} {word}" for word, count in counts.items() if count)
         elapsed = duration(self._clock() - self._began)
