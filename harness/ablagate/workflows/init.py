@@ -15,7 +15,7 @@ SCHEMA_FILE = "study.schema.json"
 _TEMPLATES = Path(__file__).parents[1] / "templates"
 _SHIPPED = {"ceer": ("ceer", "pcdl"), "merited": ("merited",), "rwebr": ("rwebr",)}
 """Each folder of models/, and what the names of its studies start with."""
-EXAMPLES = ("starter", "five-arm", *_SHIPPED)
+EXAMPLES = ("starter", "five-arm", "gpt", *_SHIPPED)
 
 
 def init(folder: Path, example: str = "starter") -> list[Path]:
@@ -39,11 +39,12 @@ def init(folder: Path, example: str = "starter") -> list[Path]:
 
 
 def _files(example: str) -> Iterator[tuple[Path, bytes]]:
-    if example in _SHIPPED:
-        # A wheel carries the studies as data; in a checkout they stand at its top.
-        base = (
-            _TEMPLATES / "shipped" if (_TEMPLATES / "shipped").is_dir() else _TEMPLATES.parents[2]
-        )
+    # A wheel carries the studies as data; in a checkout they stand at its top.
+    base = _TEMPLATES / "shipped" if (_TEMPLATES / "shipped").is_dir() else _TEMPLATES.parents[2]
+    if example == "gpt":
+        # Its verdicts stay behind: with them, the closed claims could not be run again.
+        base, patterns = base / "examples/gpt", ["*.py", "*.txt", "arms/*", "gates/*", "ideas/*"]
+    elif example in _SHIPPED:
         patterns = [
             f"{kind}/{stem}*.yaml" for kind in ("gates", "arms") for stem in _SHIPPED[example]
         ]
