@@ -1,4 +1,14 @@
+"""The manual's links lead somewhere, and its examples do what it says.
+
+A code block that opens with `# PATH` is a file. In a `console` block, each `$` line is run and must
+exit 0, or as its `# exits N` says. The lines below it must appear in its output, in order, apart
+from line breaks, plots and the digits of numbers.
+"""
+
 import re
+import shlex
+import shutil
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -7,11 +17,61 @@ from ablagate.workflows.lint import lint
 
 ROOT = Path(__file__).parents[1]
 PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")]
+BLOCK = re.compile(r"^```(\w*)\n(.*?)^```", re.DOTALL | re.MULTILINE)
+FILE = re.compile(r"# (\S+\.\w+)\n")
+COMMAND = re.compile(r"^\$ ((?:.*\\\n)*.*)\n((?:[^$\n].*\n|\n)*)", re.MULTILINE)
 
 
 def anchors(page):
     headings = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
     return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
+
+
+def blocks(page):
+    return BLOCK.findall((ROOT / "docs" / page).read_text())
+
+
+def save(text):
+    if named := FILE.match(text):
+        Path(named[1]).parent.mkdir(exist_ok=True)
+        Path(named[1]).write_text(text)
+
+
+def gist(text):
+    return " ".join(re.sub(r"[<>]?\d+(\.\d+)?", "0", re.sub("[│·─●┼]", "", text)).split())
+
+
+@pytest.fixture
+def follow(cli, tmp_path, monkeypatch):
+    """Follows a page in an empty folder, and returns how many commands it ran."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("GIT_CONFIG_GLOBAL", str(tmp_path.parent / "docs.gitconfig"))
+    (tmp_path.parent / "docs.gitconfig").write_text("[user]\nname = Ada\nemail = ada@example.org\n")
+
+    def execute(line):
+        program, *arguments = shlex.split(line.replace("\\\n", ""), comments=True)
+        if program == "ablagate":
+            ended = cli(*arguments)
+            return ended.code, ended.err + ended.out
+        done = subprocess.run(["sh", "-c", line], capture_output=True, text=True, check=False)
+        return done.returncode, done.stderr + done.stdout
+
+    def follow(page):
+        ran = 0
+        for language, text in blocks(page):
+            save(text)
+            for line, shown in COMMAND.findall(text) if language == "console" else ():
+                code, output = execute(line)
+                exits = re.search(r"# exits (\d)", line)
+                assert code == (int(exits[1]) if exits else 0), f"{line}\n{output}"
+                rest = gist(output)
+                for expected in filter(None, map(gist, shown.splitlines())):
+                    assert expected in rest, f"{line}\n{output}"
+                    rest = rest.partition(expected)[2]
+                ran += 1
+        return ran
+
+    return follow
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -35,3 +95,21 @@ def test_whole_studies_in_the_docs_are_valid(tmp_path):
     for text in studies:
         (tmp_path / "study.yaml").write_text(text)
         assert lint(tmp_path / "study.yaml").gates
+
+
+@pytest.mark.parametrize("page", ["ablation-tables.md", "reinforcement-learning.md"])
+def test_a_page_works_from_an_empty_folder(follow, page):
+    assert follow(page)
+
+
+def test_fair_controls_work_on_the_script_of_ablation_tables(follow):
+    save(blocks("ablation-tables.md")[0][1])
+    assert follow("fair-controls.md")
+
+
+def test_the_llm_evaluation_judges_what_lm_eval_wrote(follow):
+    for arm in ("asked", "plain"):
+        Path("out", arm).mkdir(parents=True)
+        (samples,) = ROOT.glob(f"tests/importers/samples/lm-eval/samples_capitals_{arm}_*")
+        shutil.copy(samples, Path("out", arm))
+    assert follow("llm-evaluation.md")
