@@ -177,6 +177,11 @@ def test_names_that_look_the_same_are_one_arm(judge):
     assert judge("a.acc > 0", table, arms={"a": {"label": "Caf\xe9 1"}}).gates[0].value == 2
 
 
+def test_a_column_of_lists_cannot_tell_runs_apart(judge):
+    with pytest.raises(InputError, match="`run` holds list"):
+        judge(GAIN, [{"arm": "a", "run": [1], "acc": 1}], table={"seed": "run"})
+
+
 def test_joined_files_with_their_columns_swapped_are_refused(judge):
     with pytest.raises(InputError, match="another order"):
         judge(GAIN, "t.csv", {"t.csv": "arm,acc,loss\na,1,2\narm,loss,acc\nb,2,1\n"})

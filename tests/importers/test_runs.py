@@ -80,7 +80,7 @@ def test_lm_evals_files_give_one_value_in_a_run_and_through_judge(lab, cli):
 def test_an_export_of_a_sweep_without_curves(lab, cli):
     swept = {"sweep": {"variant": ["tiny", "strong"]}}
     arms = {"new": swept, "old": {"config": {"variant": "base"}, "role": "reference"}}
-    gates = {"g": "new[variant=strong].correct - old.correct > 0"}
+    gates = {"g": "new(variant=strong).correct - old.correct > 0"}
     verdict = lab.run(arms=arms, gates=gates, table={"arm": "method"})
     cli("export", lab.path, "e.csv")
     assert values(ablagate.judge(lab.path, "e.csv")) == values(verdict)

@@ -45,7 +45,10 @@ def trial_of(rows: pa.Table) -> TrialEvidence:
     curves = {}
     for name in {*points.column_names} - {_POINT, _STEP} if len(points) else ():
         own = points.filter(points[name].is_valid())
-        if len(own := own.take(pc.sort_indices(own[_POINT]))) and (values := numbers(own[name])) is not None:
+        if (
+            len(own := own.take(pc.sort_indices(own[_POINT])))
+            and (values := numbers(own[name])) is not None
+        ):
             stepped = _STEP in own.column_names and not own[_STEP].null_count
             curves[name] = curve(numbers(own[_STEP]) if stepped else None, values)
     logged = {name: numbers(rows[name].drop_null()) for name in rows.column_names}

@@ -36,7 +36,7 @@ def renamed(table: pa.Table, name: str | None, key: str, at: Location | None) ->
     """With the column `name` as `key`, in place of any that was called so."""
     if name in (None, POSITION):
         return table
-    return with_column(table, key, table[column_named(table, str(name), at)])
+    return with_column(table, key, _labels(table, str(name), at))
 
 
 def with_column(table: pa.Table, name: str, cells: pa.Array | pa.ChunkedArray) -> pa.Table:
@@ -46,7 +46,7 @@ def with_column(table: pa.Table, name: str, cells: pa.Array | pa.ChunkedArray) -
 def chosen(table: pa.Table, how: Results, at: Location | None) -> pa.Table:
     """The rows that `where` picks, with their `item` column under that name."""
     for name, values in how.where.items():
-        places, distinct = encode(_labels(table[column_named(table, name, at)], name, at))
+        places, distinct = encode(_labels(table, name, at))
         found = [*distinct.to_pylist(), None]
         allowed = {spelling(value) for value in values}
         kept = np.flatnonzero(np.array([spelling(value) in allowed for value in found])[places])
@@ -165,7 +165,8 @@ def block(how: Results, **keys: object) -> str:
     return f"{'table' if isinstance(how, Table) else 'results'}: {text.strip()}"
 
 
-def _labels(cells: pa.ChunkedArray, name: str, at: Location | None) -> pa.ChunkedArray:
+def _labels(table: pa.Table, name: str, at: Location | None) -> pa.ChunkedArray:
+    cells = table[column_named(table, name, at)]
     if pa.types.is_nested(cells.type):
         raise InputError(f"`{name}` holds {cells.type}, which cannot be a label.", at=at)
     return cells.cast(pa.string()) if pa.types.is_null(cells.type) else cells
