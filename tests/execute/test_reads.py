@@ -135,6 +135,17 @@ def test_variables_count_where_the_project_reads_them_and_stay_secret(
     assert not changed_reads(elsewhere, origin.inputs)
 
 
+def test_a_variable_read_in_compiled_code_counts_and_breaks_no_graph(project):
+    pytest.importorskip("torch")
+    project.trial("""
+        import torch
+        scaled = lambda x: x * int(os.environ.get("SCALE", "3"))
+        t.log(x=torch.compile(scaled, backend="eager", fullgraph=True)(torch.ones(())))
+    """)
+    trial = project.one()
+    assert (trial.logs, list(trial.origin.inputs)) == ({"x": 3}, ["env:SCALE"])
+
+
 def test_a_variable_that_a_shell_reads_counts(project, monkeypatch):
     project.write("go.sh", "echo ${RATE:-1} $TERM")
     project.one(command="sh go.sh")

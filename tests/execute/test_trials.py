@@ -8,7 +8,7 @@ import pytest
 
 import ablagate
 from ablagate.errors import InputError, TrialCrashed
-from ablagate.execute.worker import pool
+from ablagate.execute.worker import machine, pool
 
 TRAINING = """
     import torch
@@ -258,3 +258,39 @@ class TestGpus:
     def test_asking_for_too_many_is_refused(self, project, monkeypatch):
         with pytest.raises(InputError, match="`gpus: 3`, and this machine has 2"):
             self.seen(project, monkeypatch, resources={"gpus": 3})
+
+    def test_amds_variable_chooses_the_devices_where_it_is_set(self, project, monkeypatch):
+        monkeypatch.delenv("CUDA_VISIBLE_DEVICES")
+        monkeypatch.setenv("ROCR_VISIBLE_DEVICES", "4,6")
+        project.trial("t.log(x=int(os.environ['ROCR_VISIBLE_DEVICES'])); time.sleep(0.05)")
+        found = project.run(jobs=2, seeds=[0, 1], resources={"gpus": 1})
+        assert {trial.logs["x"] for trial in found.values()} == {4, 6}
+
+    def test_a_seed_keeps_to_one_model_and_another_model_redoes_it(
+        self, project, monkeypatch, request
+    ):
+        def install(*models):
+            lines = (f"GPU {n}: {model} (UUID: GPU-{n}a)" for n, model in enumerate(models))
+            tool = project.write(
+                "../bin/nvidia-smi", "#!/bin/sh\necho '{}'".format("\n".join(lines))
+            )
+            tool.chmod(0o755)
+            machine._models.cache_clear()
+
+        request.addfinalizer(machine._models.cache_clear)
+        monkeypatch.delenv("CUDA_VISIBLE_DEVICES")
+        monkeypatch.setenv("PATH", f"{project.beside('bin')}:{os.environ['PATH']}")
+        project.trial("pass")
+        keys = {"seeds": [0, 1], "arms": {"a": {}, "b": {}}, "resources": {"gpus": 1}, "jobs": 2}
+        install("NVIDIA A100", "Tesla T4")
+        found = {name: t.origin.environment["gpu"] for name, t in project.run(**keys).items()}
+        assert found == {
+            f"{arm} seed {seed}": model
+            for arm in "ab"
+            for seed, model in enumerate(["NVIDIA A100", "Tesla T4"])
+        }
+        install("NVIDIA A100")
+        project.run(**keys)
+        assert project.told("redone") == dict.fromkeys(
+            ["a seed 1", "b seed 1"], "the GPU changed from Tesla T4 to NVIDIA A100"
+        )

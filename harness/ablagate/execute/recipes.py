@@ -4,11 +4,12 @@ import functools
 import os
 import sys
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import astuple, replace
 from pathlib import Path
 
 from ablagate.errors import InputError
+from ablagate.evidence.records import Origin
 from ablagate.execute.cache.files import digest_of
 from ablagate.execute.cache.identity import Conditions, Snapshot
 from ablagate.execute.cache.store import CachedTrial
@@ -105,6 +106,12 @@ class Recipes:
             return 0
         return arm.resources.gpus
 
+    def other_gpu(self, origin: Origin) -> Iterator[str]:
+        """A cluster's GPUs cannot be known here. There, parity compares those of the arms."""
+        then, now = origin.environment.get("gpu"), self._machine_models
+        if then and now and origin.executor == "local" and {*then.split(", ")} - {*now.split(", ")}:
+            yield f"the GPU changed from {then} to {now}"
+
     def sources(self, arm: Arm) -> Sources:
         entry = (arm.run, arm.command, arm.cwd, arm.git, arm.patch)
         if entry not in self._sources:
@@ -129,6 +136,10 @@ class Recipes:
     @functools.cached_property
     def _machine_gpus(self) -> str:
         return "all" if machine.gpus() else "0"
+
+    @functools.cached_property
+    def _machine_models(self) -> str:
+        return machine.models(None)
 
     def _prerequisite_names(self, name: str) -> list[str]:
         arm = self.study.arms[name]

@@ -1,6 +1,7 @@
 """Start tasks as the executor has room and their locks are free, and start again those it loses."""
 
 import bisect
+import itertools
 from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -18,6 +19,7 @@ from ablagate.study.plan import TrialKey
 
 MAX_RETRIES = 3
 _POLL_SECONDS = 0.2
+_LOOKAHEAD = 32
 _LOCKS_TRIED = 32
 """How many locked trials to pass over before waiting, since the rest are probably locked too."""
 
@@ -112,8 +114,7 @@ class Schedule:
 
     def _start_what_fits(self) -> None:
         for resources, queue in list(self._queues.items()):
-            while queue and self._may_start() and self._executor().has_room(*resources):
-                key = queue.popleft()
+            while self._may_start() and (key := self._next(queue, resources)):
                 task = Task(key, self._work.job(key))
                 if not self._lock(task):
                     self._locked_out.append(key)
@@ -124,6 +125,14 @@ class Schedule:
                     self._notify(Event("started", key))
                 else:
                     self._unlock(task)
+
+    def _next(self, queue: deque[TrialKey], resources: tuple[int, int | None]) -> TrialKey | None:
+        """A later seed may have a free GPU of its model where the first has none."""
+        for key in itertools.islice(queue, _LOOKAHEAD if resources[1] else 1):
+            if self._executor().has_room(*resources, key.seed):
+                queue.remove(key)
+                return key
+        return None
 
     def _may_start(self) -> bool:
         return not self._halted and not (self._filling and self._running)

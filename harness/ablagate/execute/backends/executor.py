@@ -20,7 +20,7 @@ _EXECUTORS = {
 
 
 class Executor(Protocol):
-    def has_room(self, cpus: int, gpus: int | None) -> bool:
+    def has_room(self, cpus: int, gpus: int | None, seed: int) -> bool:
         """Whether to start such a job now. Raises InputError if it could never run."""
 
     def start(self, job: Job) -> None:

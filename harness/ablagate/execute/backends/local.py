@@ -25,7 +25,7 @@ class LocalExecutor:
         self._cores = max(machine.cores(), jobs or 0)
         self._shares: dict[str, _Share] = {}
 
-    def has_room(self, cpus: int, gpus: int | None) -> bool:
+    def has_room(self, cpus: int, gpus: int | None, seed: int) -> bool:
         if gpus is not None and gpus > len(self._pool.gpus):
             raise too_few_gpus(gpus, len(self._pool.gpus))
         if not self._shares:
@@ -33,10 +33,10 @@ class LocalExecutor:
         busy = sum(share.cpus for share in self._shares.values())
         if len(self._shares) == self._jobs or busy + cpus > self._cores:
             return False
-        return len(self._free_gpus()) >= self._gpus_reserved(gpus)
+        return len(self._free_gpus(gpus, seed)) >= self._gpus_reserved(gpus)
 
     def start(self, job: Job) -> None:
-        devices = self._free_gpus()[: self._gpus_reserved(job.gpus)]
+        devices = self._free_gpus(job.gpus, job.seed)[: self._gpus_reserved(job.gpus)]
         self._shares[job.path] = _Share(job.cpus, devices)
         self._pool.start(job, None if job.gpus is None else ",".join(devices))
 
@@ -58,6 +58,12 @@ class LocalExecutor:
             return 0 if self._jobs else len(self._pool.gpus)
         return gpus
 
-    def _free_gpus(self) -> list[str]:
+    def _free_gpus(self, gpus: int | None, seed: int) -> list[str]:
+        """Of the one model that `seed` runs on, in this run and the next, if it has enough."""
+        devices = self._pool.gpus
+        if gpus:
+            model = machine.models(devices[seed % len(devices)])
+            alike = [device for device in devices if machine.models(device) == model]
+            devices = alike if len(alike) >= gpus else devices
         taken = {device for share in self._shares.values() for device in share.devices}
-        return [device for device in self._pool.gpus if device not in taken]
+        return [device for device in devices if device not in taken]

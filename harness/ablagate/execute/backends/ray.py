@@ -41,7 +41,7 @@ class RayExecutor:
             self._opened = opened.pop_all()
         self._work = ray.remote(_work)
 
-    def has_room(self, cpus: int, gpus: int | None) -> bool:
+    def has_room(self, cpus: int, gpus: int | None, seed: int) -> bool:
         if self._private and gpus and gpus > self._total("GPU"):
             raise too_few_gpus(gpus, self._total("GPU"))
         return len(self._tasks) < self._jobs

@@ -55,7 +55,7 @@ class SlurmExecutor:
         self._pause = QUEUE_SECONDS[0]
         self._asked = time.monotonic()
 
-    def has_room(self, cpus: int, gpus: int | None) -> bool:
+    def has_room(self, cpus: int, gpus: int | None, seed: int) -> bool:
         return len(self._submitted) + sum(map(len, self._unsent.values())) < self._jobs
 
     def start(self, job: Job) -> None:

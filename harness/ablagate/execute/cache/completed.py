@@ -87,6 +87,7 @@ class CompletedTrials:
         for entry in sorted(entries, key=lambda entry: entry.origin.finished):
             reasons = [f"{name} was not its own" for name in entry.origin.leaks]
             reasons += self.recipes.snapshot(key.arm).changes_since(entry.origin.code, entry.used)
+            reasons += self.recipes.other_gpu(entry.origin)
             reasons += conditions.changes_since(entry.conditions)
             if reasons:
                 continue

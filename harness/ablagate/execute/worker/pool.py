@@ -86,8 +86,10 @@ class Pool:
         self._links.clear()
 
     def _supervisor(self, cpus: int, modules: tuple[str, ...]) -> _Link:
-        # CUDA then numbers GPUs as nvidia-smi does, and not by their speed.
-        variables = {"CUDA_DEVICE_ORDER": "PCI_BUS_ID"} | environment.for_worker(cpus)
+        variables = environment.for_worker(cpus)
+        if environment.device_variable() not in variables:
+            # The numbers are ours, from nvidia-smi. CUDA's own go by speed.
+            variables.setdefault("CUDA_DEVICE_ORDER", "PCI_BUS_ID")
         if modules:
             variables[environment.device_variable()] = ""
         errors = tempfile.TemporaryFile()  # noqa: SIM115 - closed with the link

@@ -76,7 +76,8 @@ class Running:
             touched = workspaces.take_back(self.job)
         except OSError as error:
             failure = failure or f"left files that could not be kept: {error}"
-        tail = self.log.tail()
+        # A traceback should lead to the file that can be mended.
+        tail = self.log.tail().replace(self.job.root, self.job.project)
         return Ending(self.job.path, failure, tail, seconds, self.timed_out, touched=touched)
 
 

@@ -6,7 +6,6 @@ import os
 import re
 import sys
 from collections import deque
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +16,8 @@ from ablagate.runtime.tracking.places import code_name
 _INCIDENTAL = re.compile(
     r"_|PWD|OLDPWD|SHLVL|SHELL|HOME|USER|USERNAME|LOGNAME|HOST|HOSTNAME|PATH|PYTHON\w+|TMPDIR"
     r"|VIRTUAL_ENV|TERM(_\w+)?|COLORTERM|NO_COLOR|COLUMNS|LINES|DISPLAY"
-    r"|STY|TMUX\w*|(SSH|XDG|SLURM|PBS|LSB|SGE|SUBMITIT|RAY|CONDA|GITHUB|ABLAGATE)_\w+"
+    r"|CUDA_DEVICE_ORDER|STY|TMUX\w*|(SSH|XDG|SLURM|PBS|LSB|SGE|SUBMITIT|RAY|CONDA|GITHUB)_\w+"
+    r"|ABLAGATE_\w+"
     r"|LD_LIBRARY_PATH|JOB_?ID|MASTER_(ADDR|PORT)|\w+_VISIBLE_DEVICES|\w+_(NUM|MAXIMUM)_THREADS"
 )
 """They say where a run was started, or ablagate sets them. They are no setting of the study."""
@@ -44,20 +44,30 @@ def install(job: Job, journal: Journal) -> None:
     noted: set[str] = set()
     copying: deque[Any] = deque()
 
-    def noting_get(self: Any, key: Any) -> Any:
+    def note(key: Any) -> bool:
         if copying and copying[0] == key:  # a copy of the whole, as for a subprocess
             copying.popleft()
         elif isinstance(key, str) and key not in noted and _read_by_project(job):
             noted.add(key)
             journal.write(variables={key})
+        return True
+
+    def note_copy() -> bool:
+        copying.clear()
+        copying.extend(iterate(os.environ))
+        return True
+
+    def noting_get(self: Any, key: Any) -> Any:
+        note(key)
         return get(self, key)
 
-    def noting_iterate(self: Any) -> Iterator[Any]:
-        keys = list(iterate(self))
-        copying.clear()
-        copying.extend(keys)
-        return iter(keys)
+    def noting_iterate(self: Any) -> Any:
+        note_copy()
+        return iterate(self)
 
+    # As `torch.compiler.assume_constant_result` does: torch.compile calls these, and goes on.
+    for function in (note, note_copy):
+        vars(function)["_dynamo_marked_constant"] = True
     kind.__getitem__, kind.__iter__ = noting_get, noting_iterate
 
 
@@ -65,6 +75,8 @@ def _read_by_project(job: Job) -> bool:
     frame = sys._getframe()
     while frame.f_back and _is_go_between(frame.f_globals.get("__name__")):
         frame = frame.f_back
+    if frame.f_code.co_name == "invoke_and_store_as_constant":  # in code that is being compiled
+        return True
     file = frame.f_code.co_filename
     if file.startswith("<"):
         return file == "<string>" and frame.f_globals.get("__name__") == "__main__"
