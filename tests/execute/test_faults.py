@@ -47,6 +47,7 @@ def test_a_crash_explains_itself_and_costs_only_that_trial(project, monkeypatch,
     with pytest.raises(TrialCrashed, match=message) as raised:
         project.run(**keys)
     assert "last words" in raised.value.message
+    assert ".ablagate/work" not in raised.value.message
     assert raised.value.fix.endswith("ablagate trial STUDY a --seed 1")
     project.beside("fixed").touch()
     project.run(**keys)

@@ -20,7 +20,14 @@ def contents(root):
 
 
 def test_fixed_paths_give_each_trial_what_it_would_get_alone(project, either):
-    for name in ("best.pt", "log.txt", "runs/old/a.txt", "runs/gone.txt", "doomed/deep/b.txt"):
+    for name in (
+        "best.pt",
+        "log.txt",
+        "runs/old/a.txt",
+        "runs/gone.txt",
+        "doomed/a/b",
+        "third/a.txt",
+    ):
         project.write(name, "mine")
     project.trial("""
         import shutil
@@ -30,6 +37,7 @@ def test_fixed_paths_give_each_trial_what_it_would_get_alone(project, either):
         with open("log.txt", "a") as log: log.write("+")
         os.remove("runs/gone.txt"); shutil.rmtree("doomed")
         time.sleep(0.05)
+        os.chdir("third"); Path("a.txt").write_text("changed"); os.chdir("..")
         t.log(x=int(Path("best.pt").read_text()), resumed=resumed, log=os.path.getsize("log.txt"))
     """)
     before = contents(project.root.parent)

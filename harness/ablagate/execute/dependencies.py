@@ -20,7 +20,7 @@ from ablagate.runtime.job import Job
 from ablagate.runtime.journal import Message
 from ablagate.runtime.tracking import variables
 from ablagate.runtime.tracking.links import is_shared
-from ablagate.runtime.tracking.patterns import Patterns
+from ablagate.runtime.tracking.patterns import Patterns, split_glob
 from ablagate.runtime.tracking.places import ENVIRONMENT_MARKERS, within
 
 OPENED_AS_CODE = (".py", ".yaml", ".yml", ".toml", ".ini", ".cfg", ".gin")
@@ -191,10 +191,8 @@ class _Tally:
 
     def _is_output(self, pattern: str, seen: dict[str, int]) -> bool:
         """Whether it only wrote in that folder, as a logger does that numbers its runs."""
-        steps = Path(pattern).parts
-        fixed = next((n for n, step in enumerate(steps) if glob.has_magic(step)), len(steps))
-        folder = os.path.join(*steps[:fixed]) if fixed else None
-        if folder is None or not self._wrote_in(folder):
+        folder = split_glob(pattern)[0]
+        if not folder or not self._wrote_in(folder):
             return False
         return not any(within(name, folder) for name in (*seen, *self._names("globs")))
 

@@ -74,6 +74,9 @@ class Recipes:
         """`earlier` holds the files of each prerequisite."""
         arm = self.study.arms[key.arm]
         found, snapshot = self.sources(arm), self.snapshot(arm.name)
+        if not (snapshot.root / arm.cwd).is_dir():
+            fix = "`cwd` is a path from the project root."
+            raise InputError(f"`{arm.name}` has no folder `{arm.cwd}`.", at=arm.at, fix=fix)
         frameworks = ["numpy"] * ("numpy" in found.names or found.torch) + ["torch"] * found.torch
         return Job(
             path=str(path),

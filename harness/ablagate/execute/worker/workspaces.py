@@ -29,6 +29,7 @@ class Workspaces:
         job = replace(
             job, root=str(checkout.root), inherited=inherited, gpu=machine.models(devices)
         )
+        links.make_private(job, job.cwd)
         _clear_results(job)
         job.folder.job.unlink(missing_ok=True)
         job.save()

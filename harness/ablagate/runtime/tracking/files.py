@@ -19,13 +19,23 @@ from typing import Any
 from ablagate.runtime.job import Job
 from ablagate.runtime.journal import Journal
 from ablagate.runtime.tracking import links
-from ablagate.runtime.tracking.patterns import Patterns
+from ablagate.runtime.tracking.patterns import Patterns, split_glob
 from ablagate.runtime.tracking.places import holds_data, is_hidden, within
 
 MAX_SETTINGS_BYTES = 1 << 20
 """Outside the project, a hidden file no larger than this is taken for some tool's settings."""
 
-_DOWNLOADS = ("XDG_CACHE_HOME", "HF_HOME", "HF_HUB_CACHE", "HF_DATASETS_CACHE", "TORCH_HOME")
+_DOWNLOADS = (
+    *("~/.cache", "~/nltk_data", "~/scikit_learn_data", "~/tensorflow_datasets"),
+    os.path.join(os.environ.get("TMPDIR", "/tmp"), "data-gym-cache"),  # tiktoken's
+)
+_DOWNLOAD_VARIABLES = (
+    "XDG_CACHE_HOME",
+    "HF_HOME",
+    "HF_HUB_CACHE",
+    "HF_DATASETS_CACHE",
+    "TORCH_HOME",
+)
 _IMPORT_SYSTEM = ("importlib", "_frozen_importlib", "pkgutil", "pkg_resources")
 
 
@@ -50,7 +60,7 @@ class FileTracker:
         self._patterns = Patterns()
         self._told: set[tuple[str, str]] = set()
         self._written: set[str] = set()
-        homes = filter(None, ["~/.cache", *map(os.environ.get, _DOWNLOADS)])
+        homes = filter(None, [*_DOWNLOADS, *map(os.environ.get, _DOWNLOAD_VARIABLES)])
         self._shared = links.shared_folders(job.project, [*homes, *job.shared])
 
     def install(self) -> None:
@@ -65,6 +75,7 @@ class FileTracker:
             "os.rename": self._renamed,
             "os.link": lambda _, new, *__: self._moved(new),
             "os.symlink": lambda _, new, *__: self._moved(new),
+            "os.chdir": self._entered,
             "os.mkdir": self._moved,
             "os.remove": self._removed,
             "os.rmdir": self._removed,
@@ -161,6 +172,10 @@ class FileTracker:
             self._written.add(path)
             links.make_private(self._job, os.path.relpath(os.path.dirname(path), self._job.root))
 
+    def _entered(self, folder: str) -> None:
+        """Through a link, relative paths would lead to the user's folder."""
+        self._moved(os.path.join(folder, "file"))
+
     def _renamed(self, old: str, new: Any, *_: object) -> None:
         self._moved(old)
         self._moved(os.fsdecode(new))
@@ -182,7 +197,8 @@ class FileTracker:
         """`os.walk` and `rglob` do not enter a link, where they would have entered the folder."""
         self._listed(folder)
         path = os.path.abspath(folder)
-        if within(path, self._job.root) and os.path.realpath(path) == path:
+        by_glob = _caller().f_code.co_name == "_iterdir"  # which does
+        if within(path, self._job.root) and not by_glob and os.path.realpath(path) == path:
             with contextlib.suppress(OSError):
                 for found in list(os.scandir(path)):
                     name = os.path.relpath(found, self._job.root)
@@ -192,12 +208,10 @@ class FileTracker:
 
     def _globbed(self, pattern: str, recursive: bool, folder: Any, *_: object) -> None:
         base = os.path.abspath(os.fsdecode(folder or "."))
-        pattern = pattern if recursive else pattern.replace("**", "*")
-        steps = Path(pattern).parts
-        fixed = next((n for n, step in enumerate(steps) if glob.has_magic(step)), len(steps))
-        top = self._located(os.path.join(base, *steps[:fixed], "file"))[1]
+        fixed, rest = split_glob(pattern if recursive else pattern.replace("**", "*"))
+        top = self._located(os.path.join(base, fixed, "file"))[1]
         if top and not self._is_shared(top) and not self._is_setting(top, 0):
-            self._tell("listings", os.path.join(glob.escape(os.path.dirname(top)), *steps[fixed:]))
+            self._tell("listings", os.path.join(glob.escape(os.path.dirname(top)), rest))
 
     def _located(self, file: str) -> tuple[str, str]:
         """Its absolute path, and the user's path for it, or "" if it is none of the user's."""

@@ -8,6 +8,13 @@ MAX_NAMED = 64
 """Past this many files of one suffix in a folder, or folders that hold them, all of them count."""
 
 
+def split_glob(pattern: str) -> tuple[str, str]:
+    """The folder that it starts with, and the rest."""
+    steps = pattern.split("/")
+    fixed = next((n for n, step in enumerate(steps) if glob.has_magic(step)), len(steps) - 1)
+    return "/".join(steps[:fixed]) or "/" * pattern.startswith("/"), "/".join(steps[fixed:])
+
+
 class Patterns:
     def __init__(self) -> None:
         self._children: defaultdict[tuple[str, str], set[str]] = defaultdict(set)
