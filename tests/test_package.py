@@ -36,6 +36,9 @@ def test_the_wheel_installs_one_name_and_carries_the_studies(site, tmp_path):
     assert meaning(load(tmp_path / "gates/ceer.yaml")) == meaning(load(ROOT / "gates/ceer.yaml"))
     for path in ROOT.glob("models/ceer/*.py"):
         assert (tmp_path / path.relative_to(ROOT)).read_bytes() == path.read_bytes()
+    installed(site, "init", "gpt", "--example", "gpt", cwd=tmp_path)
+    installed(site, "lint", "gpt/gates/rotary.yaml", cwd=tmp_path)
+    assert all((tmp_path / "gpt" / name).is_file() for name in ("alice.txt", "train.py"))
 
 
 def test_the_readmes_starter_advances_from_the_wheel_with_no_waiver(site, tmp_path):

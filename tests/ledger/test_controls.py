@@ -87,6 +87,14 @@ def test_later_arms_and_a_replay_use_the_tuned_values(bowl, lab):
     assert replay(lab.path).result == "identical"
 
 
+def test_a_dotted_key_is_tuned_inside_its_mapping(bowl, lab):
+    lab.edit("bowl.py", "c = t.config", 'c = {**t.config, **t.config["sgd"]}')
+    tune = GRID | {"grid": {"sgd.lr": GRID["grid"]["lr"]}}
+    verdict = ablagate.run(bowl(config={"sgd": {"lr": 7}}, tune=tune, seeds=[0, 1]))
+    assert verdict.selections[0].chosen == {"sgd.lr": 0.1}
+    assert verdict.gates[0].value == pytest.approx(-1, abs=0.01)
+
+
 def test_a_best_value_at_the_edge_voids_before_the_main_runs(bowl):
     verdict, keys = started(bowl(1e-5))
     assert (verdict.outcome, len(keys), verdict.problems) == ("void", 10, ())

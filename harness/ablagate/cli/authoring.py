@@ -31,9 +31,9 @@ def init(
     from ablagate.workflows.init import init
 
     studies = init(folder, example)
-    say(f"Wrote the {example} example. Read it, then run:")
+    say(f"Wrote the {example} example. Read it, then try it with nothing at stake:")
     for study in studies:
-        say(f"  ablagate run {shlex.quote(str(study))}")
+        say(f"  ablagate pilot {shlex.quote(str(study))}")
 
 
 def lint(studies: StudyFiles) -> None:

@@ -6,9 +6,10 @@ from dataclasses import replace
 from fractions import Fraction
 from typing import Any
 
+from ablagate.study.contrast import flattened
 from ablagate.study.expression import Claim, Term
 from ablagate.study.parity import ParityGroup
-from ablagate.study.plan import Arm, Gate, Match, Stage, Study, TrialKey
+from ablagate.study.plan import Arm, Gate, Match, Stage, Study, TrialKey, with_settings
 from ablagate.study.reads import lineage
 
 MATCH_TOLERANCE = Fraction(1, 100)
@@ -35,9 +36,10 @@ def with_config(study: Study, values: Mapping[str, Mapping[str, Any]]) -> Study:
     arms = dict(study.arms)
     for name, arm in study.arms.items():
         origin = study.arms[lineage(study, name)[-1]]
+        ours, theirs = dict(flattened(arm.config)), dict(flattened(origin.config))
         own = values.get(origin.name, {})
-        inherited = {k: v for k, v in own.items() if arm.config.get(k) == origin.config.get(k)}
-        arms[name] = replace(arm, config={**arm.config, **inherited})
+        inherited = {key: value for key, value in own.items() if ours.get(key) == theirs.get(key)}
+        arms[name] = replace(arm, config=with_settings(arm.config, inherited))
     return replace(study, arms=arms)
 
 

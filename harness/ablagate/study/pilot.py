@@ -8,9 +8,8 @@ from typing import Any
 from ablagate.errors import InputError
 from ablagate.study.contrast import flattened
 from ablagate.study.expression import Binary, Claim, Expression, Term
-from ablagate.study.loading.arms import merged
 from ablagate.study.loading.document import choices
-from ablagate.study.plan import Arm, Gate, Stage, Study, Where
+from ablagate.study.plan import Arm, Gate, Stage, Study, Where, with_settings
 
 FIRST_SEED = 900_000
 SEEDS = 3
@@ -79,9 +78,5 @@ def _with_settings(study: Study, settings: Mapping[str, Any]) -> dict[str, Arm]:
             raise InputError(message, fix=choices(setting, known, "settings"))
         key, names = known[setting]
         for name in names:
-            parts = [key] if key in arms[name].config else key.split(".")
-            nested = value
-            for part in reversed(parts):
-                nested = {part: nested}
-            arms[name] = replace(arms[name], config=merged(arms[name].config, nested))
+            arms[name] = replace(arms[name], config=with_settings(arms[name].config, {key: value}))
     return arms

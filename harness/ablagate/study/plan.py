@@ -142,6 +142,18 @@ class Tune:
     seeds: tuple[int, ...]
 
 
+def with_settings(config: Mapping[str, Any], values: Mapping[str, Any]) -> dict[str, Any]:
+    """`model.width` lies inside `model` if that is a mapping, and else is a key as it stands."""
+    found = dict(config)
+    for key, value in values.items():
+        outer, _, rest = key.partition(".")
+        if rest and key not in found and isinstance(found.get(outer), dict):
+            found[outer] = with_settings(found[outer], {rest: value})
+        else:
+            found[key] = value
+    return found
+
+
 @dataclass(frozen=True)
 class Arm(Launch):
     """An arm or a step, with all that it inherits filled in."""
@@ -173,7 +185,7 @@ class Arm(Launch):
         return self.parent is None and self.role in ("treatment", "control")
 
     def config_at(self, point: Point) -> dict[str, Any]:
-        return {**self.config, **dict(point)}
+        return with_settings(self.config, dict(point))
 
     def split(self, at: Point) -> tuple[Point, Point]:
         """A term's `at`, as the sweep values and the item labels that it fixes."""

@@ -24,7 +24,13 @@ def with_sizes(
     arms = dict(study.arms)
     for arm in study.arms.values():
         if arm.match:
-            notify(Event("waiting", None, f"for the {arm.match.by} that matches {arm.name}"))
+            notify(
+                Event(
+                    "waiting",
+                    None,
+                    f"for the {arm.match.by} at which {arm.name} matches {arm.match.target}",
+                )
+            )
             arms[arm.name] = replace(arm, match=_found(study, arm, arm.match, runner))
     return replace(study, arms=arms)
 

@@ -153,6 +153,11 @@ def _model(study: Study, results: Results) -> tuple[Pilot, list[str]]:
             "The pilot has one value for each arm, so it cannot show how results vary.",
             fix="Bring two seeds or more, or a row for each item.",
         )
+    for each in (each for each in model.gates if each.gate.confidence and model.seeds > 1):
+        noises = [model.branches[leaf].noise for group in each.leaves() for leaf in group]
+        if noises and all(math.isinf(noise.margin(1, 0.05)) for noise in noises):
+            message = f"The pilot shows no spread in {each.gate.name}, so nothing can be forecast."
+            raise InputError(message, fix="See that the script uses its seed.")
     notes = []
     if left_out := [gate.name for gate in study.gates if gate not in gates]:
         notes.append(

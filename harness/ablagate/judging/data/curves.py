@@ -101,6 +101,16 @@ class Series:
         taken = self._taken[key]
         return self._span.horizon if self.spec.reach and taken == _NEVER else taken
 
+    @cached_property
+    def grain(self) -> float:
+        """How far apart the steps that `reach` finds must lie. 0 if it found none, or the runs
+        are copies of each other."""
+        runs = self._own.values()
+        if not self.spec.reach or {*self._taken.values()} == {_NEVER}:
+            return 0
+        gaps = ((run.steps[-1] - run.steps[0]) / max(run.counts["points"] - 1, 1) for run in runs)
+        return float(max(gaps)) if len({run.values[-1] for run in runs}) > 1 else 0
+
     def refuse_mean(self, metric: str) -> None:
         """`{mean: x}` would read as the mean along the curve, and be its last point."""
         most = max(run.counts["points"] for run in self._own.values())

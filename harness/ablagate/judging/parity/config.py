@@ -80,7 +80,10 @@ def _read(evidence: Evidence, keys: list[TrialKey]) -> frozenset[str]:
 def _values(study: Study, keys: list[TrialKey]) -> dict[str, set[str]]:
     values = defaultdict(set)
     for arm, point in {key[:2] for key in keys}:
-        for name, value in study.arms[arm].config_at(point).items():
+        config = study.arms[arm].config_at(point)
+        if study.rules["config"] == 1:  # a swept key was never nested
+            config = {**study.arms[arm].config, **dict(point)}
+        for name, value in config.items():
             values[name].add(_canonical(value))
     return dict(values)
 

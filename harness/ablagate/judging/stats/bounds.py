@@ -159,6 +159,10 @@ class Noise:
         margin = quantile(self.df, risk) * math.sqrt(variance) + self._medians(side, risk)
         if not chancy:
             return margin
+        # Runs tie often on a value that is rounded to the steps that they logged.
+        grains = (c * s.grain for r, c in self.slope.items() if (s := r.columns[0].series))
+        if rounding := sum(grain**2 for grain in grains) / 12 / self.seeds:
+            return max(margin, quantile(self.df, risk) * math.sqrt(rounding))
         units = dict.fromkeys(chancy, float(self.seeds))
         if all(each.success and len(each.parts[0].cohorts) == 1 for each in chancy):
             third = sum(float((each**3).sum()) / len(each) ** 3 for each in self.deviations)

@@ -1,7 +1,6 @@
 """A power report for the terminal."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 from rich.console import Console, Group, RenderableType
 from rich.table import Table
@@ -83,7 +82,9 @@ def _needed(scenario: Scenario, planned: Size) -> str:
     """Only what differs from the planned size."""
 
     def change(size: Size) -> str:
-        seeds = [_size(replace(size, items=None))] * (size.seeds != planned.seeds)
+        seeds = ["up to " * bool(size.fewest) + counted(size.seeds, "seed")] * (
+            size.seeds != planned.seeds
+        )
         items = [f"{size.items or 0:,} items"] * (size.items != planned.items)
         return "\nx ".join(seeds + items) or "as planned"
 

@@ -5,6 +5,7 @@ import math
 from collections.abc import Mapping
 from dataclasses import replace
 
+from ablagate.study.contrast import flattened
 from ablagate.study.controls import builds_on_tuned, sizes
 from ablagate.study.loading import schema
 from ablagate.study.loading.arms import goal_of, where_of
@@ -32,7 +33,7 @@ def with_matches(doc: Document, spec: schema.StudySpec, arms: Mapping[str, Arm])
             fix = choices(target, targets, "matched arms without a `match`")
             raise doc.error(path, f"`{name}` cannot be sized after `{target}`.", fix)
         if own.by in (
-            *spec.arms[name].config,
+            *dict(flattened(spec.arms[name].config)),
             *arms[name].sweep,
             *(spec.tune.grid if spec.tune else ()),
         ):
@@ -60,7 +61,7 @@ def build_tune(doc: Document, spec: schema.StudySpec, arms: Mapping[str, Arm]) -
             raise doc.error(("tune", "grid", key), message, "Add one on either side.")
     for name in (name for name, arm in arms.items() if arm.matched_by_default):
         own = spec.arms[name]
-        if own.sweep or own.config.keys() & tune.grid.keys():
+        if own.sweep or dict(flattened(own.config)).keys() & tune.grid.keys():
             message = (
                 f"`tune` gives every matched arm the same grid, but `{name}` has its own values."
             )
