@@ -19,6 +19,7 @@ from ablagate.cli.output import (
     progress,
     say,
 )
+from ablagate.cli.tables import tables_in
 
 
 def init(
@@ -58,7 +59,8 @@ def schema() -> None:
 def power(
     study: StudyFile,
     pilot: Annotated[
-        Path | None, typer.Option(help="A table or verdict, in place of the latest pilot.")
+        list[str] | None,
+        typer.Option(help="A table, a verdict or each ARM=PATH, in place of the latest pilot."),
     ] = None,
     seeds: Annotated[int | None, typer.Option(min=1, help="Plan for this many seeds.")] = None,
     items: Annotated[int | None, typer.Option(min=1, help="Plan for this many items.")] = None,
@@ -71,7 +73,7 @@ def power(
     from ablagate.report.commands.power import render_power
     from ablagate.workflows.power import power
 
-    report = power(study, pilot, seeds=seeds, items=items, effect=effect)
+    report = power(study, pilot and tables_in(pilot), seeds=seeds, items=items, effect=effect)
     if as_json:
         print_json(report.to_json())
     else:

@@ -24,8 +24,12 @@ def judge(
     """Apply the gates to results from elsewhere."""
     from ablagate.workflows.judge import judge
 
+    finish(judge(study, tables_in(results)), as_json, study)
+
+
+def tables_in(results: list[str]) -> str | dict[str, set[str]]:
     if len(results) == 1 and ("=" not in results[0] or os.path.exists(results[0])):
-        finish(judge(study, results[0]), as_json, study)
+        return results[0]
     files: dict[str, set[str]] = {}
     for each in results:
         arm, _, path = each.partition("=")
@@ -33,7 +37,7 @@ def judge(
             fix = "Name one table, or each arm's files as ARM=PATH. Put a glob in quotes."
             raise InputError(f"Which arm is {each} of?", fix=fix)
         files.setdefault(arm, set()).add(path)
-    finish(judge(study, files), as_json, study)
+    return files
 
 
 def export(

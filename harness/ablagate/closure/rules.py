@@ -249,8 +249,8 @@ def _succeeds(mechanism: str) -> str:
 
 def _ways_on(mechanism: str) -> str:
     return (
-        "New code, or another model or data set, may go on under a new `mechanism` with the line\n"
-        f"  {_succeeds(mechanism)}\n"
+        "New code, or another model or data set, may go on with the lines\n"
+        f"  mechanism: NEW-NAME\n  {_succeeds(mechanism)}\n"
         "If a bug decided the verdict, say so on the record:\n"
         f"  ablagate reopen {mechanism} --because TEXT"
     )

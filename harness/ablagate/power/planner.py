@@ -62,6 +62,10 @@ class Planner:
             effects.setdefault(float(f"{threshold + steps * step:.12g}"), name)
         named = [*effects.items(), (pilot.effect, "as in the pilot")]
         named += [] if effect is None else [(effect, "as you asked")]
+        scenarios: list[Scenario] = []
+        for at, name in named:
+            if name != "beyond it" or not scenarios or scenarios[-1].advance < 0.95:
+                scenarios.append(self._scenario(name, at, way * (at - threshold) > 0))
         return replace(
             report,
             gate=primary.gate.name,
@@ -69,7 +73,7 @@ class Planner:
             threshold=threshold,
             percent=primary.claims.is_share(primary.codes[0]),
             difference=none == 0,
-            scenarios=tuple(self._scenario(n, at, way * (at - threshold) > 0) for at, n in named),
+            scenarios=tuple(scenarios),
             detectable=self._detectable(threshold, way * self._step()),
         )
 

@@ -32,8 +32,14 @@ def caveats(verdict: Verdict) -> Iterator[str]:
         yield "One seed: seed variance is unmeasured, and another seed may decide otherwise."
     if gates := [gate.name for gate in verdict.gates if CHECKPOINTS_ONLY in gate.notes]:
         yield f"The bounds of {listed(gates)} hold for {CHECKPOINTS_ONLY}, not for new seeds."
-    if checks := [row.check for row in verdict.parity if row.status == "waived"]:
-        yield f"Parity of {listed(checks, len(CHECKS))} was waived, and may explain a difference."
+    sized = {f"{s.arm} is matched in {s.metric}" for s in verdict.selections if s.by == "match"}
+    waived = [row for row in verdict.parity if row.status == "waived"]
+    for rows in grouped(waived, lambda row: row.reason in sized and row.reason):
+        checks = listed((row.check for row in rows), len(CHECKS))
+        if rows[0].reason in sized:
+            yield f"{rows[0].reason} alone, and differs in {checks}."
+        else:
+            yield f"Parity of {checks} was waived, and may explain a difference."
     for name, failed in {name_of(r): r.unmatched for r in verdict.arms if r.unmatched}.items():
         yield f"{name}, which decides nothing, is unmatched in {listed(failed, len(CHECKS))}."
     if verdict.trained_once:

@@ -143,6 +143,7 @@ def next_steps(verdict: Verdict, study: str, folder: str) -> Iterator[Block]:
         yield Prose(
             f"{what} is closed{scope}. New code, or another model or data set, may go on with:"
         )
+        yield Paste("mechanism: NEW-NAME", at_margin=True)
         yield Paste(f"succeeds: {{mechanism: {in_yaml}, because: TEXT}}", at_margin=True)
         yield Prose("If a bug decided this verdict:")
         yield Paste(f"ablagate reopen {shlex.quote(name)} --because TEXT")
