@@ -2,7 +2,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: starter test lint
+.PHONY: starter test test-gpu test-torch lint
 
 starter: .venv/torch.installed
 	test -d build/starter || $(BIN)/ablagate init build/starter
@@ -10,6 +10,24 @@ starter: .venv/torch.installed
 
 test: .venv/dev.installed
 	$(BIN)/pytest -n auto --maxprocesses 4 --dist worksteal
+
+# What only a GPU runs, and the cost of observing it. Fails without one.
+test-gpu: .venv/dev.installed
+	$(BIN)/python -c "import torch; torch.zeros(1, device='cuda')"
+	$(BIN)/pytest tests/observe/test_gpu.py
+	$(BIN)/python benchmarks/overhead.py --gpu
+
+# The observation tests on other releases of torch, from conda-forge. Needs micromamba.
+TORCH_RELEASES ?= 2.6 2.9 2.11
+test-torch: .venv/dev.installed
+	set -e; for release in $(TORCH_RELEASES); do \
+	  prefix=build/torch-$$release; \
+	  test -d $$prefix || micromamba create -q -y -p ./$$prefix -c conda-forge \
+	    python=3.11 pip pytorch-cpu=$$release; \
+	  $$prefix/bin/python -m pip install --quiet -e . pytest hypothesis; \
+	  $$prefix/bin/python -m pytest tests/observe --ignore tests/observe/test_scripts.py; \
+	done
+	$(BIN)/pytest tests/observe
 
 lint: .venv/dev.installed
 	$(BIN)/ruff check .

@@ -1,6 +1,6 @@
 """What observation costs: training time over that of the bare loop, beside FlopCounterMode.
 
-    python benchmarks/overhead.py [--ours] [PART OF A LOOP'S NAME]
+    python benchmarks/overhead.py [--ours] [--gpu] [PART OF A LOOP'S NAME]
 
 Each way of running a loop has a process of its own. They take turns on one core, about 20 ms at a
 time, so a busy machine slows them alike. A time is the CPU time of a whole trial: starting the
@@ -25,6 +25,7 @@ from torch.utils.flop_counter import FlopCounterMode
 from ablagate.observe import PRELOAD, Observer, warm_up
 
 TURNS = 200
+GPU = "--gpu" in sys.argv
 
 
 def perceptron():
@@ -41,6 +42,13 @@ def transformer():
 def many_tensors():
     blocks = [nn.Sequential(nn.Linear(16, 16), nn.LayerNorm(16)) for _ in range(1250)]
     return nn.Sequential(*blocks), torch.randn(2048, 16), 32
+
+
+def on_gpu():
+    layer = nn.TransformerEncoderLayer(512, 8, 2048, dropout=0.0, batch_first=True)
+    layers = [nn.Embedding(100, 512), nn.TransformerEncoder(layer, 6), nn.Flatten()]
+    model = nn.Sequential(*layers, nn.Linear(128 * 512, 10))
+    return model.cuda(), torch.randint(100, (2048, 128)), 16
 
 
 def sliced(x, y, size):
@@ -61,6 +69,8 @@ LOOPS = {
     "5,000 tensors, DataLoader": (many_tensors, loaded, 1),
 }
 """Each loop's model, its batches, and its updates in a turn."""
+if GPU:
+    LOOPS = {"Transformer on a GPU, DataLoader": (on_gpu, loaded, 2)}
 
 
 @contextlib.contextmanager
@@ -92,9 +102,13 @@ def trial(pipe, way, build, batches, updates):
         source = batches(x, torch.randint(10, (len(x),)), size)
         for _ in range(TURNS // every):
             for _, (inputs, labels) in zip(range(updates), source, strict=False):
+                if GPU:
+                    inputs, labels = inputs.cuda(), labels.cuda()
                 optimizer.zero_grad()
                 nn.functional.cross_entropy(model(inputs), labels).backward()
                 optimizer.step()
+            if GPU:
+                torch.cuda.synchronize()  # It spins, so the wait counts as CPU time.
             pipe.send(None)
             pipe.recv()
     pipe.send({"seconds": (time.process_time() - start) / (TURNS // every * updates), **report})
@@ -123,7 +137,7 @@ def main():
     gc.freeze()
     if "--ours" in sys.argv:
         del WAYS["`trace: all`"], WAYS["`FlopCounterMode`"]
-    wanted = "".join(word for word in sys.argv[1:] if word != "--ours")
+    wanted = "".join(word for word in sys.argv[1:] if not word.startswith("--"))
     others = list(WAYS)[1:]
     print(f"| Loop | Updates | Bare update | {' | '.join(others)} | Evidence |")
     print("|---" + "|---:" * (len(others) + 3) + "|")

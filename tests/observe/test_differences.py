@@ -1,5 +1,6 @@
 """The treatment, as a report opens with it."""
 
+import pytest
 import torch
 from torch.nn import functional as F
 
@@ -11,6 +12,7 @@ from ablagate.study.plan import TrialKey
 from tests.observe.loops import Loop, Net, observe, study, variant
 
 Short = variant(updates=17)
+READS_FACTORS = hasattr(torch._C._autograd.SavedTensor, "data")
 TIMES = "\N{MULTIPLICATION SIGN}"
 
 
@@ -40,6 +42,12 @@ def test_every_setting_that_differs_is_shown_with_the_control_second():
     assert item.notes[0] == f"gelu {TIMES}2 against relu {TIMES}2"
 
 
+def test_an_intervention_is_shown_on_its_parents_weights():
+    arms = {"a": {"config": {"skip": True}}, "b": {"from": "a", "config": {"skip": False}}}
+    (item,) = differences_section(treatment(None, None, **arms), PAGE).blocks[0].items
+    assert (item.label, item.text) == ("b, on the weights of a", "skip false against true")
+
+
 def test_an_operators_settings_are_shown():
     def attending(causal):
         def edit(self, hidden):
@@ -51,6 +59,7 @@ def test_an_operators_settings_are_shown():
     assert "attention is_causal false against true" in measured(attending(True), attending(False))
 
 
+@pytest.mark.skipif(not READS_FACTORS, reason="an older torch")
 def test_a_loss_that_is_not_divided_shows_in_the_first_gradient():
     summed = variant(Short, loss=lambda self, x, y: 4 * Loop.loss(self, x, y))
     assert measured(observe(Short), observe(summed)) == (

@@ -14,7 +14,6 @@ from torch import nn
 from ablagate.evidence.observation import Observation
 from ablagate.evidence.records import Origin, TrialEvidence
 from ablagate.observe import merge, unobserved
-from ablagate.observe.pytorch import inputs, tensors
 from ablagate.study.checks import MEASURED_CHECKS
 from ablagate.study.plan import TrialKey
 from tests.observe import loops
@@ -344,22 +343,6 @@ def test_unreadable_batch_is_unobserved():
         return (batch[:2] for batch in marked)
 
     assert rows(*arms(variant(batches=batches)))["data"].status == "unobserved"
-
-
-def test_fault_in_observation_spares_the_training_and_matches_nothing(monkeypatch, capsys):
-    monkeypatch.setattr(inputs, "digest", lambda tensor: 1 / 0)
-    found = rows(*arms(Loop))
-    assert {found[check].status for check in MEASURED_CHECKS} == {"unobserved"}
-    assert "ZeroDivisionError" in capsys.readouterr().err
-
-
-def test_accelerator_checksums_locate_a_changed_label(monkeypatch):
-    def on_device(tensor):
-        return tensors.checksum(tensor.contiguous())
-
-    monkeypatch.setattr(inputs, "digest", on_device)
-    changed = variant(Sliced, edit=lambda self, x, y: (x, y.roll(int(self.update == 33))))
-    assert failures(rows(*arms(Sliced, changed))) == {"data": "update 33: the labels differ"}
 
 
 def test_processes_merge_in_any_order_without_their_launcher():

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from rich.console import Console
 
-from ablagate.judging.findings import ParityResult
+from ablagate.judging.findings import Difference, ParityResult
 from ablagate.judging.provenance import Amendment, Attempt, Provenance, Relative, Reopening
 from ablagate.judging.verdict import (
     ArmResult,
@@ -134,6 +134,7 @@ def everything(text="x"):
             ParityResult("flops", (text, "b"), "waived", text, reason=text, coverage=text),
             ParityResult("data", (text, "b"), "match", text),
         ),
+        differences=(Difference((text, "b"), {text: {text: text}}, (text,)),),
         hypothesis=text,
         stages=(StageResult(text, "miss"), StageResult("later", "skipped")),
         validity=(gate(text),),

@@ -44,6 +44,8 @@ class Weights:
     """Each distribution to the digests of the tensors that began just as they were drawn."""
     spreads: dict[str, tuple[float, float]] = field(default_factory=dict)
     """The mean and deviation of each tensor that was drawn, then edited, and never loaded."""
+    sums: dict[str, int] = field(default_factory=dict)
+    """Checksums that add up over ranks: of each final shard, or of each tensor if none trained."""
 
 
 @dataclass(frozen=True)
@@ -139,6 +141,8 @@ class Steps:
     before a step (`edits`); `weights` or optimizer `state` changed between steps."""
     operators: Series = field(default_factory=Series)
     """The operators behind the loss, with their settings, at updates 1, 2, 4, 16, 64 and so on."""
+    replays: int = 0
+    """Of CUDA graphs. One that holds an optimizer's step is also an update."""
     first_gradient: float = 0.0
     """Its norm, at the first step."""
     moved: tuple[float, ...] = ()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import importlib
 import random
@@ -12,6 +13,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from ablagate.evidence.observation import Observation, Process
 from ablagate.evidence.ranks import rank
+from ablagate.observe import faults
 from ablagate.observe import preflight as limits
 from ablagate.observe.data import DataLog
 from ablagate.observe.patches import Patches
@@ -33,13 +35,14 @@ PRELOAD = (
     "torch",
     "torch._dynamo",  # Otherwise imported by the first optimizer, which takes over a second.
     "torch.profiler._cupti_monitor",
-    "ablagate.observe.pytorch.hooks",
 )
 
 
 def warm_up() -> None:
     """Do once, before forking, what every trial with torch would repeat."""
-    importlib.import_module("ablagate.observe.pytorch.tracer").tracer()
+    with contextlib.suppress(Exception):  # Each trial then meets the fault, and reports it.
+        importlib.import_module("ablagate.observe.pytorch.hooks")
+        importlib.import_module("ablagate.observe.pytorch.tracer").tracer()
 
 
 class Observer:
@@ -59,6 +62,7 @@ class Observer:
         self._data = DataLog()
         self._watch: Watch | None = None
         self._streams: Streams | None = None
+        self._fault: str | None = None
         self._seeds: dict[str, None] = {}
         self._started = 0
 
@@ -85,9 +89,9 @@ class Observer:
                 watch.optimizer_made()
         return True
 
-    def unfinished(self) -> Observation:
+    def unfinished(self, why: str = "a process that ran a model was killed") -> Observation:
         """What stands for this process if it never gets to `finish`."""
-        unseen = dict.fromkeys(MEASURED_CHECKS, "a process that ran a model was killed")
+        unseen = dict.fromkeys(MEASURED_CHECKS, why)
         return Observation(processes=(Process(rank(), self._started, True, unseen),))
 
     def batches(self, batches: Iterable[Batch]) -> Iterator[Batch]:
@@ -113,7 +117,12 @@ class Observer:
         self._hooks.close()
         self._patches.close()
         process = self._watch.finish() if self._watch else Process()
-        data = self._data.data()
+        try:
+            data = self._data.data()
+        except Exception:
+            self._fault = self._fault or faults.describe()
+        if self._fault:
+            return replace(self.unfinished(self._fault), stopped=self.stopped)
         unseen = dict(process.unseen)
         if self._data.marked and not process.active:
             unseen = dict.fromkeys(MEASURED_CHECKS, "it trains outside torch, which cannot be seen")
@@ -166,18 +175,25 @@ class Observer:
         self._patches.replace(owner, name, seed)
 
     def _meet_torch(self, torch: ModuleType) -> None:
-        from ablagate.observe.pytorch.streams import Streams
-
         # Seeding every kind of accelerator takes milliseconds, even where none is built in.
-        seeded = torch if torch.accelerator.current_accelerator() else torch.default_generator
-        seeded.manual_seed(self._seed)
-        self._streams = Streams()
-        self._streams.install(self._patches)
+        kinds = (torch.version.cuda, torch.version.hip, getattr(torch.version, "xpu", None))
+        accelerated = any(kinds) or torch.backends.mps.is_built()
+        (torch if accelerated else torch.default_generator).manual_seed(self._seed)
         for owner in (torch, torch.random):
             self._seed_and_watch(owner, "manual_seed")
         for name in ("manual_seed", "manual_seed_all"):
             self._seed_and_watch(torch.cuda, name)
-        self._watch_torch()
+        self._fault = faults.too_old(torch.__version__)
+        try:
+            if not self._fault:
+                from ablagate.observe.pytorch.streams import Streams
+
+                self._streams = Streams()
+                self._streams.install(self._patches)
+                self._watch_torch()
+        except Exception:
+            self._fault, self._watch = faults.describe(), None
+            self._hooks.close()
 
     def _watch_torch(self) -> Watch:
         from ablagate.observe.pytorch import hooks, watch

@@ -20,7 +20,7 @@ def differences_section(differences: Sequence[Difference], room: Room) -> Sectio
     entries = [
         Item(
             "; ".join(_declared(one)) or "no setting",
-            label=" against ".join(one.arms),
+            label=(", on the weights of " if _from_second(one) else " against ").join(one.arms),
             notes=one.measured,
         )
         for one in differences[: room.entries]
@@ -30,8 +30,14 @@ def differences_section(differences: Sequence[Difference], room: Room) -> Sectio
     return Section("How the arms differed", (Items(tuple(entries)),) if entries else ())
 
 
+def _from_second(difference: Difference) -> bool:
+    return difference.declared.get("from", {}).get(difference.arms[0]) == difference.arms[1]
+
+
 def _declared(difference: Difference) -> Iterator[str]:
     for key, values in difference.declared.items():
+        if key == "from" and _from_second(difference):
+            continue
         ours, theirs = (_text(values[arm]) if arm in values else "unset" for arm in difference.arms)
         yield f"{key} {ours} against {theirs}"
 

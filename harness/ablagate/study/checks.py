@@ -26,6 +26,7 @@ ASPECTS = {
     "optimizer": ("class", "lr", "weight_decay", "momentum", "clipping", "groups", "restarts"),
     "gradients": ("clearing", "edits", "weights", "state"),
     "modules": ("calls", "shapes", "modes"),
+    "precision": ("gpu", "versions"),
     "evaluation": ("inputs", "labels"),
     "health": ("finite", "trained", "load", "dropout", "leakage"),
     "tuning": ("budget", "edge"),

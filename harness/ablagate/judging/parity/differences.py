@@ -20,13 +20,15 @@ _Side = tuple[str, Point]
 
 
 def differences(study: Study, evidence: Evidence) -> tuple[Difference, ...]:
-    """A control comes second. What is measured is of the first seed that both arms have."""
+    """A control or a parent comes second. What is measured is of the first seed of both arms."""
     pairs: dict[frozenset[_Side], list[_Side]] = {}
     for gate in study.gates:
         for terms in opposed(gate):
             sides = [(term.arm, study.arms[term.arm].split(term.at)[0]) for term in terms]
             if sides[0] != sides[1]:
                 sides.sort(key=lambda side: study.arms[side[0]].role != "treatment")
+                if study.arms[sides[1][0]].parent == sides[0][0]:
+                    sides.reverse()
                 pairs.setdefault(frozenset(sides), sides)
     found = (_difference(study, evidence, *sides) for sides in pairs.values())
     return tuple(one for one in found if one.declared or one.facts)

@@ -37,7 +37,14 @@ def frozen(study: Study, evidence: Evidence, key: TrialKey) -> Finding:
     handed = {
         digest for one in sources for digest in f"{one.weights.final} {one.weights.saved}".split()
     }
-    strange = sorted(name.partition("[")[0] for name in used if used[name] not in handed)
+    trained = (_processes(evidence, one) for one in _ancestry(study, key))
+    whole = {
+        total for one in trained if any(p.updates for p in one) for total in _sums(one).values()
+    }
+    resharded = {name for name, one in _sums(own).items() if one in whole}
+    strange = sorted(
+        name.partition("[")[0] for name in used.keys() - resharded if used[name] not in handed
+    )
     if strange and (not sources or any("parameters" in process.unseen for process in sources)):
         return unobserved("parent unseen", parent)
     direct = _processes(evidence, study.prerequisites(key)[parent or ""])
@@ -50,6 +57,21 @@ def frozen(study: Study, evidence: Evidence, key: TrialKey) -> Finding:
     if not handed.issuperset(digest for one in own for digest in one.weights.statistics.split()):
         return mismatch("statistics", key.arm, parent)
     return match("frozen", len(used), parent)
+
+
+def _sums(processes: tuple[Process, ...]) -> dict[str, int]:
+    """A checksum of each tensor that does not depend on how ranks share it."""
+    sums: dict[str, int] = {}
+    for process in processes:
+        for name, part in process.weights.sums.items():
+            # Ranks that hold a tensor whole agree on its digest.
+            copy = (
+                name in sums
+                and process.weights.initial.get(name) == processes[0].weights.initial.get(name)
+                and not process.updates
+            )
+            sums[name] = sums.get(name, 0) + part * (not copy)
+    return sums
 
 
 def _processes(evidence: Evidence, key: TrialKey) -> tuple[Process, ...]:

@@ -174,8 +174,9 @@ def _compare(
                     yield check, replace(finding, aspect="", causes=(), advised="")
                     break
                 yield check, finding
-    if versions := _other_versions(*(evidence[key] for key in keys)):
-        yield "precision", mismatch("versions", *versions)
+    for name, *versions in _other_versions(*(evidence[key] for key in keys)):
+        aspect = ("gpu" if name == "gpu" else "versions") * (rules["precision"] > 1)
+        yield "precision", mismatch("versions", name, *versions, aspect=aspect)
 
 
 def _unseen(
@@ -205,11 +206,10 @@ def _apart_unseen(evidence: Evidence, keys: tuple[TrialKey, ...]) -> bool:
     return one.observation == other.observation and any(each.model_calls for each in processes)
 
 
-def _other_versions(one: TrialEvidence, other: TrialEvidence) -> tuple[str, str, str] | None:
+def _other_versions(one: TrialEvidence, other: TrialEvidence) -> Iterator[tuple[str, str, str]]:
     if one.origin is None or other.origin is None:
-        return None
+        return
     for name, version in sorted(one.origin.environment.items()):
         theirs = other.origin.environment.get(name, version)
         if theirs != version and name not in _NOT_LIBRARIES:
-            return name, version, theirs
-    return None
+            yield name, version, theirs

@@ -18,7 +18,9 @@ import torch
 from ablagate.evidence.observation import Calls
 from ablagate.evidence.series import Note, Recorder, Series
 from ablagate.observe.digests import digest_text
-from ablagate.observe.pytorch.tensors import tensors_in, uncompiled
+from ablagate.observe.pytorch import private
+from ablagate.observe.pytorch.private import uncompiled
+from ablagate.observe.pytorch.tensors import tensors_in
 
 Formats = frozenset[tuple[str, torch.dtype]]
 """The devices and dtypes of some weights."""
@@ -26,8 +28,8 @@ Call = tuple[type, Any, bool, str | bool, tuple[int, bool]] | Formats
 """A call's class, input shapes, train mode and autocast, with the size of the top-level call's
 input and whether that model is being trained; or the formats of the calls to come."""
 
-_Switches = tuple[int, str, str]
-"""Threads, and how float32 matrices are multiplied on a GPU and on the CPU."""
+_Switches = tuple[tuple[str, str], ...]
+"""Global settings that change results, in words. Those of a GPU only where they are unusual."""
 
 _MOST_KINDS = 12
 _LONGEST_LIST = 1 << 14
@@ -191,19 +193,30 @@ def _noted(note: Note, _: int) -> Note:
 
 
 def _switches() -> _Switches:
-    products = torch._C._get_fp32_precision_getter
-    return torch.get_num_threads(), products("cuda", "matmul"), products("mkldnn", "matmul")
+    *products, convolutions = private.float32_precisions()
+    cudnn, matmul = torch.backends.cudnn, torch.backends.cuda.matmul
+    unusual = {
+        "cuDNN": not cudnn.enabled and "off",
+        "cuDNN TF32": convolutions != "tf32" and "off",
+        "cuDNN benchmark": cudnn.benchmark and "on",
+        "cuDNN deterministic": cudnn.deterministic and "on",
+        "float16 reductions": not matmul.allow_fp16_reduced_precision_reduction and "exact",
+        "bfloat16 reductions": not matmul.allow_bf16_reduced_precision_reduction and "exact",
+    }
+    return (
+        ("threads", str(torch.get_num_threads())),
+        ("float32 products", " and ".join(sorted({*products} - {"none", "ieee"})) or "exact"),
+        *((name, text) for name, text in unusual.items() if text),
+    )
 
 
 def _precision(tally: _Tally, switches: _Switches) -> Note:
-    threads, *products = switches
     dtypes = {str(dtype).removeprefix("torch.") for _, dtype in tally.formats}
     return {
         "device": " and ".join(sorted({device for device, _ in tally.formats})),
         "dtype": " and ".join(sorted(dtypes)),
         "autocast": " and ".join(sorted(tally.autocasts)) or "off",
-        "threads": str(threads),
-        "float32 products": " and ".join(sorted({*products} - {"none", "ieee"})) or "exact",
+        **dict(switches),
     }
 
 

@@ -14,20 +14,21 @@ import torch
 from torch import nn
 
 from ablagate.observe.patches import Patches
-from ablagate.observe.pytorch import calls
-from ablagate.observe.pytorch.tensors import passthrough, uncompiled
+from ablagate.observe.pytorch import calls, private
+from ablagate.observe.pytorch.private import passthrough, uncompiled
 from ablagate.observe.pytorch.watch import Watch
 
 
 def install(watch: Watch, patches: Patches) -> None:
-    patches.on_import("torch._dynamo.eval_frame", lambda module: _entries(watch, patches, module))
-    patches.on_import("torch._dynamo.output_graph", lambda module: _graphs(watch, patches, module))
+    patches.on_import(private.EVAL_FRAME, watch.guarded(lambda one: _entries(watch, patches, one)))
+    patches.on_import(private.OUTPUT_GRAPH, watch.guarded(lambda one: _graphs(watch, patches, one)))
 
 
 def _entries(watch: Watch, patches: Patches, eval_frame: Any) -> None:
-    optimize = eval_frame._TorchDynamoContext.__call__
+    contexts = getattr(eval_frame, private.COMPILING_CONTEXT)
+    optimize = contexts.__call__
 
-    @uncompiled
+    @watch.guarded
     def enter(target: object, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
         if watch.labels.pushed:
             watch.labels.close()
@@ -64,28 +65,30 @@ def _entries(watch: Watch, patches: Patches, eval_frame: Any) -> None:
         run._torchdynamo_wrapper_id = id(run)  # type: ignore[attr-defined]
         return run
 
-    patches.replace(eval_frame._TorchDynamoContext, "__call__", optimize_and_watch)
+    patches.replace(contexts, "__call__", optimize_and_watch)
 
 
 def _graphs(watch: Watch, patches: Patches, output_graph: Any) -> None:
     compile_graph = output_graph.OutputGraph.call_user_compiler
 
     @functools.wraps(compile_graph)
-    def compile_and_watch(graph: Any, module: torch.fx.GraphModule, inputs: list[Any]) -> Any:
-        uses = _parameter_uses(module, inputs)
+    def compile_and_watch(graph: Any, module: torch.fx.GraphModule, *rest: Any) -> Any:
+        uses = watch.guarded(lambda: _parameter_uses(module, graph.example_inputs()))()
         # A compiler may run kernels to time them or to fold constants.
         tracing = watch.work.tracer.on
         watch.work.tracer.switch(False)
         try:
-            compiled: Callable[..., Any] = compile_graph(graph, module, inputs)
+            compiled: Callable[..., Any] = compile_graph(graph, module, *rest)
         finally:
             watch.work.tracer.switch(tracing)
         if graph.export or not uses:
             return compiled
 
+        report = watch.guarded(lambda args: _report(watch, [(args[at], n) for at, n in uses]))
+
         @uncompiled
         def run(*args: Any) -> Any:
-            _report(watch, [(args[index], count) for index, count in uses])
+            report(args)
             return compiled(*args)
 
         return run
@@ -113,7 +116,7 @@ def _report(watch: Watch, uses: list[tuple[torch.Tensor, int]]) -> None:
     for tensor, count in uses:
         if (owner := watch.weights.owner(tensor)) is not None:
             owners[id(owner)] = (owner, count)
-    autocast = torch._C._is_any_autocast_enabled() and calls.autocast()
+    autocast = private.any_autocast() and calls.autocast()
     for key, (owner, count) in owners.items():
         if key not in watch.entered_eagerly:
             watch.sink += [

@@ -86,6 +86,14 @@ def _recurrent(inputs: Tensor, weights: Sequence[Tensor]) -> int:
     return math.prod(inputs.shape[:-1]) * sum(w.numel() for w in weights if w.ndim == 2)
 
 
+def _grouped(args: Sequence[Any], result: Any) -> int:
+    """Each group has its own part of the rows, columns or inner dimension of a 2-D operand."""
+    left, right = args[:2]
+    if left.ndim == 3 and right.ndim == 2:
+        return int(left.shape[1] * right.numel())
+    return int(left.numel() * right.shape[-1])
+
+
 def _distances(first: Tensor, second: Tensor) -> int:
     return first.numel() * second.shape[-2]
 
@@ -107,6 +115,7 @@ FORMULAS: dict[str, Formula] = {
     **dict.fromkeys(_ATTENTION, _attention),
     **{f"{name}_backward": _attention_backward for name in _ATTENTION},
     "_scaled_dot_product_attention_math_for_mps": _attention,
+    **dict.fromkeys(("_grouped_mm", "_scaled_grouped_mm", "_scaled_grouped_mm_v2"), _grouped),
     "addr": lambda args, result: int(result.numel()),
     "convolution": _convolution,
     "_convolution": _convolution,

@@ -15,14 +15,13 @@ import torch
 from torch import Tensor, nn
 from torch.jit import ScriptModule
 from torch.nn.modules import module as modules
-from torch.nn.modules.dropout import _DropoutNd
 from torch.optim import optimizer as optimizers
 from torch.optim.lr_scheduler import ReduceLROnPlateau
 
 from ablagate.observe.patches import Patches
-from ablagate.observe.pytorch import calls, compiled, loaders
+from ablagate.observe.pytorch import calls, compiled, graphs, loaders, private
 from ablagate.observe.pytorch.calls import Call
-from ablagate.observe.pytorch.tensors import passthrough, uncompiled
+from ablagate.observe.pytorch.private import passthrough, uncompiled
 from ablagate.observe.pytorch.watch import Watch
 
 
@@ -34,13 +33,14 @@ def install(watch: Watch, patches: Patches) -> None:
     _checkpoints(watch, patches)
     loaders.install(watch, patches)
     compiled.install(watch, patches)
+    graphs.install(watch, patches)
 
 
 def _module_calls(watch: Watch, patches: Patches) -> None:
     original: Callable[..., Any] = nn.Module.__call__
     is_dynamo, is_compiling = torch.compiler.is_dynamo_compiling, torch.compiler.is_compiling
-    is_tracing = torch._C._is_tracing
-    any_autocast = torch._C._is_any_autocast_enabled
+    is_tracing = private.is_tracing
+    any_autocast = private.any_autocast
     streams = watch.streams
 
     @passthrough
@@ -49,7 +49,12 @@ def _module_calls(watch: Watch, patches: Patches) -> None:
         if is_dynamo() or module._compiled_call_impl:
             return original(module, *args, **kwargs)
         if watch.sink is None:  # Checkpointing repeats the call, which must draw as it did.
-            if streams.inside or is_compiling() or not _draws_apart(module):
+            if (
+                streams.inside
+                or watch.captured is not None
+                or is_compiling()
+                or not _draws_apart(module)
+            ):
                 return original(module, *args, **kwargs)
             return streams.run(original, module, *args, **kwargs)
         top_level = False
@@ -57,7 +62,7 @@ def _module_calls(watch: Watch, patches: Patches) -> None:
             if is_compiling() or is_tracing():
                 return original(module, *args, **kwargs)
             top_level = not watch.inside and watch.enter(module, args, kwargs)
-            if isinstance(module, _DropoutNd) and not watch.inside:
+            if isinstance(module, private.Dropout) and not watch.inside:
                 return streams.run(original, module, *args, **kwargs)
         sink, whole = watch.sink, 0
         for parameter in module._parameters.values():
@@ -76,7 +81,8 @@ def _module_calls(watch: Watch, patches: Patches) -> None:
                 sink.append((type(module), shape, module.training, autocast, watch.top))
                 break
         else:
-            if not (module.training and watch.mode and type(module._parameters) is dict):
+            plain = type(module._parameters) is dict and "_former_parameters" not in module.__dict__
+            if not (module.training and watch.mode and plain):
                 whole = without_weights(module, sink, args, kwargs)
         # This is all that `original` would do, and a frame saved pays for the frame added.
         if not (top_level or whole):
@@ -91,13 +97,17 @@ def _module_calls(watch: Watch, patches: Patches) -> None:
                 watch.leave(result)
         return result
 
-    @uncompiled
+    @watch.guarded
     def without_weights(module: nn.Module, sink: list[Call], args: Any, kwargs: Any) -> int:
         """Record the few such calls that count. If one stands for its parts, where they begin."""
         kind, training = type(module), module.training
         # An arm may lack dropout, but not have it in the wrong mode.
-        if isinstance(module, _DropoutNd) and watch.inside and training != watch.mode:
+        if isinstance(module, private.Dropout) and watch.inside and training != watch.mode:
             sink.append((kind, None, training, False, watch.top))
+        # A replica of `DataParallel` holds its weights as plain attributes.
+        elif vars(module).get("_former_parameters"):
+            shape = args[0].shape if len(args) == 1 and not kwargs else calls.shapes(args, kwargs)
+            sink.append((kind, shape, training, any_autocast() and calls.autocast(), watch.top))
         # TorchScript hides its inner calls, so each owner of weights counts as called once.
         elif isinstance(module, ScriptModule):
             watch.calls.compiled = True
@@ -115,25 +125,21 @@ def _module_calls(watch: Watch, patches: Patches) -> None:
 
 
 def _draws_apart(module: nn.Module) -> bool:
-    return isinstance(module, _DropoutNd) or next(module.parameters(), None) is not None
+    return isinstance(module, private.Dropout) or next(module.parameters(), None) is not None
 
 
 def _after(
     watch: Watch, patches: Patches, owner: object, name: str, action: Callable[..., None]
 ) -> None:
     """Call `action` with the arguments of `owner.name`, whenever that has returned."""
-    original = getattr(owner, name)
-    uncompiled(action)
+    original, guarded = getattr(owner, name), watch.guarded(action)
 
     @passthrough
     @functools.wraps(original)
     def patched(*args: Any, **kwargs: Any) -> Any:
         result = original(*args, **kwargs)
         if not torch.compiler.is_dynamo_compiling():
-            try:
-                action(*args, **kwargs)
-            except Exception:
-                watch.fail()
+            guarded(*args, **kwargs)
         return result
 
     patches.replace(owner, name, patched)
@@ -159,10 +165,7 @@ def _module_lives(watch: Watch, patches: Patches) -> None:
     @functools.wraps(load)
     def load_and_watch(module: nn.Module, state_dict: Any, *args: Any, **kwargs: Any) -> Any:
         result = load(module, state_dict, *args, **kwargs)
-        try:
-            weights.load(module, state_dict, result.missing_keys)
-        except Exception:
-            watch.fail()
+        watch.guarded(lambda: weights.load(module, state_dict, result.missing_keys))()
         return result
 
     _after(watch, patches, nn.Module, "__init__", made)
@@ -171,7 +174,7 @@ def _module_lives(watch: Watch, patches: Patches) -> None:
     _after(watch, patches, nn.Module, "_apply", lambda *_, **__: watch.models.forget())
     patches.enter_context(modules.register_module_parameter_registration_hook(watch.models.forget))
     patches.enter_context(
-        modules.register_module_parameter_registration_hook(watch.streams.registered)
+        modules.register_module_parameter_registration_hook(watch.guarded(watch.streams.registered))
     )
     patches.enter_context(modules.register_module_module_registration_hook(watch.models.forget))
 
@@ -224,7 +227,7 @@ def _steps(watch: Watch, patches: Patches) -> None:
         steps, log = watch.steps, watch.between
         log.excused |= scaler.is_enabled()
         result = scaled_step(scaler, optimizer, *args, **kwargs)
-        if watch.steps == steps:
+        if watch.steps == steps and watch.captured is None:
             if log.infinite_at == watch.weights.updates + 1:
                 log.infinite_at = 0
             watch.begin_step(optimizer)
@@ -233,11 +236,11 @@ def _steps(watch: Watch, patches: Patches) -> None:
 
     @functools.wraps(react)
     def react_and_watch(schedule: ReduceLROnPlateau, *args: Any, **kwargs: Any) -> None:
-        rates = _rates(schedule)
+        rates = watch.guarded(_rates)(schedule)
         react(schedule, *args, **kwargs)
-        watch.optimizers.plateau(schedule, rates)
+        watch.guarded(watch.optimizers.plateau)(schedule, rates)
 
-    _after(watch, patches, torch.optim.Optimizer, "_patch_step_function", made)
+    _after(watch, patches, torch.optim.Optimizer, private.OPTIMIZER_MADE, made)
     _after(watch, patches, torch.optim.Optimizer, "add_param_group", given)
     _after(watch, patches, ReduceLROnPlateau, "__init__", plateau_made)
     for module in (nn.utils, nn.utils.clip_grad):
@@ -256,7 +259,7 @@ def _rates(schedule: ReduceLROnPlateau) -> list[float]:
 def _checkpoints(watch: Watch, patches: Patches) -> None:
     def saved(obj: object, f: object, *_: object, **__: object) -> None:
         destination = os.fspath(f) if isinstance(f, (str, os.PathLike)) else "a file object"
-        with torch._C.DisableTorchFunction():
+        with private.without_modes():
             watch.weights.save(str(destination), _weights_in(obj))
 
     _after(watch, patches, torch, "save", saved)

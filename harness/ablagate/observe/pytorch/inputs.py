@@ -15,11 +15,11 @@ import torch
 from torch import Tensor
 
 from ablagate.observe.data import INPUT, LABEL, NOISE, OTHER, DataLog
+from ablagate.observe.pytorch.private import has_storage
 from ablagate.observe.pytorch.tensors import digest, tensors_in
 
 _MOST_CALLS_UNTRAINED = 64
 """Calls are read up to this many in a trial that gives no sign of training."""
-_has_storage = torch._C._has_storage
 
 
 class InputLog:
@@ -101,23 +101,23 @@ class InputLog:
         noise = self._data.generates and self._is_noise(tensor)
         return not noise and not (self._has_outputs and self.is_produced(tensor))
 
-    def target(self, tensor: Tensor, otherwise: int = LABEL) -> None:
+    def target(self, tensor: Tensor) -> None:
         """A loss was given `tensor`. After a call without gradients, it may be a teacher's."""
         if self._data.pending or self._data.recent > 0:
             if self._without_gradient is None:
-                self._use(tensor, LABEL, False, otherwise)
+                self._use(tensor, LABEL, False, LABEL)
         elif not (self.taught and tensor.is_floating_point()):
             self._use(tensor, LABEL, False, None)
 
     def produced(self, result: object) -> None:
         """Remember tensors that came from a model, with their views, for as long as they live."""
         for tensor in tensors_in(result):
-            if _has_storage(tensor):
+            if has_storage(tensor):
                 self._outputs.add(tensor.untyped_storage())
                 self._has_outputs = True
 
     def is_produced(self, tensor: Tensor) -> bool:
-        found = _has_storage(tensor) and tensor.untyped_storage() in self._outputs
+        found = has_storage(tensor) and tensor.untyped_storage() in self._outputs
         self.feeds_back |= found
         return found
 
@@ -166,7 +166,7 @@ class InputLog:
 
     def _is_noise(self, tensor: Tensor) -> bool:
         """Whether it is the whole of a random draw."""
-        whole = tensor._base is None and _has_storage(tensor)
+        whole = tensor._base is None and has_storage(tensor)
         return whole and tensor.untyped_storage() in self._noise
 
 

@@ -14,20 +14,15 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch._C import (
-    _has_storage,
-    _len_torch_function_stack,
-    _pop_torch_function_stack,
-    _push_on_torch_function_stack,
-)
 from torch.nn import functional
 from torch.overrides import TorchFunctionMode
 
-from ablagate.observe.data import OTHER
+from ablagate.observe.pytorch import private
 from ablagate.observe.pytorch.inputs import InputLog
 from ablagate.observe.pytorch.operators import setting
+from ablagate.observe.pytorch.private import passthrough
 from ablagate.observe.pytorch.scoring import ScoreLog
-from ablagate.observe.pytorch.tensors import passthrough, tensors_in
+from ablagate.observe.pytorch.tensors import tensors_in
 
 _LOSSES = frozenset(
     function
@@ -82,13 +77,13 @@ class LabelWatch(TorchFunctionMode):
     def close(self) -> None:
         """Stop listening. While one of its own functions runs, the mode can only fall silent."""
         self._remaining = 0
-        if _len_torch_function_stack():
-            mode = _pop_torch_function_stack()
+        if private.count_modes():
+            mode = private.pop_mode()
             if mode is self:
                 self.pushed = False
             else:
                 self.close()
-                _push_on_torch_function_stack(mode)
+                private.push_mode(mode)
 
     def backward(self, loss: object) -> None:
         """Hand over the labels of the pass that is ending."""
@@ -108,7 +103,7 @@ class LabelWatch(TorchFunctionMode):
             for target in heard:
                 self._inputs.target(target)
             if self._candidate is not None:
-                self._inputs.target(self._candidate, OTHER)
+                self._inputs.target(self._candidate)
             self._gaps, self._heard, self._candidate = 0, [], None
 
     def _learn(self, loss: object, *, simple: bool) -> None:
@@ -186,24 +181,24 @@ def _push_under_others(mode: TorchFunctionMode) -> None:
 
     That of `set_default_device` insists on the very bottom, and makes its own way there.
     """
-    others = [_pop_torch_function_stack() for _ in range(_len_torch_function_stack())][::-1]
-    default = getattr(torch._GLOBAL_DEVICE_CONTEXT, "device_context", None)
+    others = [private.pop_mode() for _ in range(private.count_modes())][::-1]
+    default = private.default_device_mode()
     others.insert(bool(others) and others[0] is default, mode)
     for each in others:
-        _push_on_torch_function_stack(each)
+        private.push_mode(each)
 
 
 def _saved_target(loss: object) -> Tensor | None:
     """The target of the nearest of torch's losses behind `loss`, if it can be read harmlessly."""
     nodes = [getattr(loss, "grad_fn", None)]
     for node in nodes:
-        if (saved := getattr(node, "_raw_saved_target", None)) is not None:
-            return saved.data if saved.unpack_hook is None else None
+        if hasattr(type(node), "_saved_target"):
+            return private.saved(node, "target")
         if node is not None and len(nodes) < _NEAREST_NODES:
             nodes += [earlier for earlier, _ in node.next_functions]
     return None
 
 
 def _same_memory(one: Tensor, other: Tensor) -> bool:
-    plain = all(type(tensor) is Tensor and _has_storage(tensor) for tensor in (one, other))
+    plain = all(type(tensor) is Tensor and private.has_storage(tensor) for tensor in (one, other))
     return plain and (one.data_ptr(), one.nbytes) == (other.data_ptr(), other.nbytes)

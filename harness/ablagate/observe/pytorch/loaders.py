@@ -23,11 +23,12 @@ from torch.utils.data import (
     TensorDataset,
     default_collate,
 )
-from torch.utils.data.dataloader import _BaseDataLoaderIter
 
 from ablagate.observe.digests import digest_bytes
 from ablagate.observe.patches import Patches
-from ablagate.observe.pytorch.tensors import head, uncompiled
+from ablagate.observe.pytorch import private
+from ablagate.observe.pytorch.private import uncompiled
+from ablagate.observe.pytorch.tensors import head
 from ablagate.observe.pytorch.watch import Watch
 from ablagate.observe.seeding import generator
 
@@ -52,37 +53,42 @@ class _Stream:
 
 
 def install(watch: Watch, patches: Patches) -> None:
-    begin, advance = DataLoader.__iter__, _BaseDataLoaderIter.__next__
+    begin, advance = DataLoader.__iter__, private.LoaderIterator.__next__
     data = watch.data
     passes: Counter[str] = Counter()
+
+    @watch.guarded
+    def prepare(loader: DataLoader[Any]) -> tuple[_Stream | None, str]:
+        source = "" if data.source else _source(loader.dataset)
+        if loader.generator is not None:
+            return None, source
+        kind = _kind(loader)
+        passes[kind] += 1
+        return _Stream(f"{kind}, pass {passes[kind]}", draws_once=_draws_once(loader)), source
 
     @uncompiled
     @functools.wraps(begin)
     def iterate(loader: DataLoader[Any]) -> Any:
         if watch.labels.pushed:
             watch.labels.close()
-        stream = None
-        if loader.generator is None:
-            kind = _kind(loader)
-            passes[kind] += 1
-            stream = _Stream(f"{kind}, pass {passes[kind]}", draws_once=_draws_once(loader))
+        stream, source = prepare(loader) or (None, "")
         nested, data.marking = data.marking, True  # which also tells a fork that it is a worker
         try:
             iterator: Any = stream.run(begin, loader) if stream else begin(loader)
         finally:
             data.marking = nested
         iterator._ablagate_stream = stream
-        iterator._ablagate_walk = object(), "" if data.source else _source(loader.dataset)
+        iterator._ablagate_walk = object(), source
         return iterator
 
     @uncompiled
     @functools.wraps(advance)
-    def deliver(iterator: _BaseDataLoaderIter) -> Any:
+    def deliver(iterator: Any) -> Any:
         if watch.labels.pushed:
             watch.labels.close()
         stream = getattr(iterator, "_ablagate_stream", None)
         if stream and stream.draws_once:
-            iterator._ablagate_stream = None  # type: ignore[attr-defined]
+            iterator._ablagate_stream = None
         nested, data.marking = data.marking, True
         try:
             batch = stream.run(advance, iterator) if stream else advance(iterator)
@@ -95,11 +101,14 @@ def install(watch: Watch, patches: Patches) -> None:
             data.marking = nested
         if not nested:
             data.walk, data.loading = getattr(iterator, "_ablagate_walk", (None, ""))
-            data.deliver(batch, marked=False)
+            try:
+                data.deliver(batch, marked=False)
+            except Exception:
+                watch.fail()
         return batch
 
     patches.replace(DataLoader, "__iter__", iterate)
-    patches.replace(_BaseDataLoaderIter, "__next__", deliver)
+    patches.replace(private.LoaderIterator, "__next__", deliver)
 
 
 def _draws_once(loader: DataLoader[Any]) -> bool:

@@ -7,6 +7,8 @@ from collections import Counter
 from functools import cache
 from typing import Any
 
+from ablagate.observe.pytorch import private
+
 _PLUMBING = re.compile(
     r"accumulate_grad|(unsafe_)?view|reshape.*|t|transpose|permute|expand|(un)?squeeze|clone|alias"
     r"|to_copy|as_strided|copy.*"
@@ -61,8 +63,7 @@ def _layout(kind: type) -> tuple[str, tuple[tuple[str, str], ...], bool]:
 
 def _operand(node: Any) -> object:
     """The plain number by which a node multiplied or divided, if it can be read harmlessly."""
-    saved = node._raw_saved_other
-    tensor = saved.data if getattr(saved, "unpack_hook", ...) is None else None
+    tensor = private.saved(node, "other")
     if tensor is None or tensor.ndim or not tensor.is_cpu or tensor.requires_grad:
         return None
     return tensor.item()

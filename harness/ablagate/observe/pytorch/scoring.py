@@ -95,8 +95,10 @@ class ScoreLog:
 
     def label(self, tensor: Tensor) -> None:
         """`tensor` was set against a model's output."""
-        if self.latest and len(self.latest.labels) < 8:
-            self.latest.labels.append((str(tensor.dtype), digest(tensor)))
+        if (call := self.latest) and len(call.labels) < 8:
+            if call.inputs and tensor.ndim == 1 and 0 < len(tensor) == call.elements:
+                tensor = tensor.reshape(call.inputs[1], -1)  # One for each token.
+            call.labels.append((str(tensor.dtype), digest(tensor)))
 
     def applied(self, function: str) -> None:
         if len(self.functions) < _MOST_FUNCTIONS:

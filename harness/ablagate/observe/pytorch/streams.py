@@ -8,6 +8,7 @@ unobserved, and dropout or one more layer shifts no batch.
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import sys
 from collections.abc import Callable
@@ -20,7 +21,9 @@ from torch import Tensor, default_generator, nn
 
 from ablagate.observe.digests import digest_text
 from ablagate.observe.patches import Patches
-from ablagate.observe.pytorch.tensors import digest_weight, uncompiled
+from ablagate.observe.pytorch import private
+from ablagate.observe.pytorch.private import uncompiled
+from ablagate.observe.pytorch.tensors import digest_weight
 from ablagate.observe.seeding import generator
 
 _SEED_BYTES = 8
@@ -73,11 +76,13 @@ class Streams:
             self.swap()
 
     def registered(self, module: nn.Module, name: str, parameter: Tensor | None) -> None:
-        if type(parameter) is nn.Parameter and parameter.layout is torch.strided:
+        if type(parameter) is nn.Parameter and private.has_storage(parameter):
             self._weights.add(parameter.untyped_storage())
 
     def draw(self, fill: Callable[[], Any], tensor: Tensor, recipe: str) -> Any:
         """`fill` is `uniform_` or `normal_`, which `rand` and `randn` also end in."""
+        if not private.has_storage(tensor):
+            return fill()
         storage = tensor.untyped_storage()
         if storage not in self._weights and (self.inside or not _initialising()):
             if not self.inside:
@@ -85,7 +90,10 @@ class Streams:
             return fill()
         self.split()
         result = self.run(fill)
-        if len(self.recipes) < _MOST_DRAWS:
+        if len(self.recipes) > _MOST_DRAWS:
+            return result
+        # Without its recipe, a tensor only has to be equal in both arms.
+        with contextlib.suppress(Exception):
             self.recipes[digest := digest_weight(tensor)] = recipe
             self.shapes.add(tensor.shape)
             self.digest = digest_text(f"{self.digest} {digest}")

@@ -1,45 +1,24 @@
-"""Reading tensors without disturbing them, and keeping our own code out of compiled graphs."""
+"""Reading tensors without disturbing them."""
 
 from __future__ import annotations
 
 import ctypes
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
-from torch._C._dynamo import eval_frame
 
 from ablagate.observe.digests import SMALL, Digest, digest_bytes, digest_memory
+from ablagate.observe.pytorch import private
 from ablagate.observe.rows import BLOCK, powers
 
-Function = TypeVar("Function", bound=Callable[..., Any])
-
-_SKIP, _DEFAULT = eval_frame._FrameAction.SKIP, eval_frame._FrameAction.DEFAULT
 _MEMORY = memoryview((ctypes.c_char * sys.maxsize).from_address(0))
 """Tensors are read through this, since `numpy()` would forbid their owner to resize them."""
 ORDINARY = (torch.Tensor, torch.nn.Parameter)
 _HEAD = 4096
 _WORDS = {1: torch.uint8, 2: torch.int16}
-_is_wrapped = torch._C._functorch.is_functorch_wrapped_tensor
-
-
-def uncompiled(function: Function) -> Function:
-    """torch.compile compiles neither `function` nor anything that it calls."""
-    eval_frame.set_code_exec_strategy(
-        function.__code__, eval_frame._FrameExecStrategy(_SKIP, _SKIP)
-    )
-    function._torchdynamo_disable = True  # type: ignore[attr-defined]
-    return function
-
-
-def passthrough(function: Function) -> Function:
-    """torch.compile does not compile `function` by itself, but does the user code that it calls."""
-    eval_frame.set_code_exec_strategy(
-        function.__code__, eval_frame._FrameExecStrategy(_SKIP, _DEFAULT)
-    )
-    return function
 
 
 def digest(tensor: torch.Tensor) -> Digest:
@@ -67,7 +46,7 @@ def size(tensor: torch.Tensor) -> int:
 def digest_weight(tensor: torch.Tensor) -> str:
     """A short digest that is the same on every device."""
     if (memory := _memory(tensor)) is None:
-        with torch._C._DisableFuncTorch():
+        with private.without_transforms():
             tensor = _dense(tensor).cpu()
         memory = _MEMORY[tensor.data_ptr() :][: tensor.nbytes]
     return f"{digest_bytes(memory) >> 24:010x}"
@@ -87,6 +66,22 @@ def total(tensor: torch.Tensor) -> torch.Tensor:
     return tensor.real.sum(dtype=torch.float32)
 
 
+def word_sum(tensor: torch.Tensor) -> int:
+    """A checksum to which the shards of a tensor add up. Only one of several replicas counts."""
+    if mesh := getattr(tensor, "device_mesh", None):
+        places = zip(tensor.placements, mesh.get_coordinate() or (), strict=False)  # type: ignore[attr-defined]
+        if any(placement.is_replicate() and index for placement, index in places):
+            return 0
+    tensor = _dense(tensor)
+    return int(_words(tensor).sum(dtype=torch.int64)) if tensor.numel() else 0
+
+
+def _words(tensor: torch.Tensor) -> torch.Tensor:
+    # A lone element counts as contiguous whatever its stride, which `view` does not accept.
+    flat = tensor.as_strided((tensor.numel(),), (1,))
+    return flat.view(_WORDS.get(tensor.itemsize, torch.int32))
+
+
 def local(tensor: torch.Tensor) -> torch.Tensor:
     """The part of a sharded tensor that this rank holds."""
     return getattr(tensor, "_local_tensor", tensor)
@@ -98,9 +93,7 @@ def checksum(tensor: torch.Tensor) -> Digest:
     sums = torch.zeros(count, dtype=torch.int64, device=tensor.device)
     if not tensor.numel():
         return sums, count, 0
-    # A lone element counts as contiguous whatever its stride, which `view` does not accept.
-    flat = tensor.as_strided((tensor.numel(),), (1,))
-    words = flat.view(_WORDS.get(tensor.itemsize, torch.int32)).view(count, -1)
+    words = _words(tensor).view(count, -1)
     for block in reversed(words.split(BLOCK, dim=1)):
         weights = _powers(tensor.device)[: block.shape[1]]
         sums = sums * int(powers(2, BLOCK)[1]) + (block * weights).sum(1)
@@ -118,7 +111,8 @@ def _memory(tensor: torch.Tensor) -> memoryview | None:
     try:
         if type(tensor) in ORDINARY and tensor.is_cpu and tensor.is_contiguous():
             start = tensor.data_ptr()
-            return _MEMORY[start : start + tensor.nbytes] if start else None
+            held = start and tensor.untyped_storage().nbytes()
+            return _MEMORY[start : start + tensor.nbytes] if held else None
     except RuntimeError:
         pass
     return None
@@ -148,9 +142,9 @@ def tensors_in(value: object, depth: int = 0) -> list[torch.Tensor]:
 def _dense(tensor: torch.Tensor) -> torch.Tensor:
     """A plain contiguous tensor that holds all that `tensor` does on this rank."""
     tensor = local(tensor)
-    while _is_wrapped(tensor):
-        tensor = torch._C._functorch.get_unwrapped(tensor)
-    with torch._C.DisableTorchFunction(), torch._C._DisableFuncTorch():
+    while private.is_wrapped(tensor):
+        tensor = private.unwrapped(tensor)
+    with private.without_modes(), private.without_transforms():
         tensor = tensor.detach()
         if hasattr(tensor, "__tensor_flatten__"):
             parts = [getattr(tensor, name) for name in tensor.__tensor_flatten__()[0]]

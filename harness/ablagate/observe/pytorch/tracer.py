@@ -15,12 +15,14 @@ from typing import Any
 
 import torch
 
+from ablagate.observe.pytorch import private
 from ablagate.observe.pytorch.formulas import COMMON, FORMULAS, Formula
-from ablagate.observe.pytorch.tensors import ORDINARY, tensors_in, uncompiled
+from ablagate.observe.pytorch.private import uncompiled
+from ablagate.observe.pytorch.tensors import ORDINARY, tensors_in
 
 _DROPOUTS = {"bernoulli_.float": lambda keep: 1 - keep, "native_dropout": float}
 """Every kind of dropout ends in one of these. Each to the share dropped, from its argument."""
-_KEY = torch._C.DispatchKey.BackendSelect
+_KEY = private.BACKEND_SELECT
 _MATRIX_NAME = re.compile(
     r"(^|_)(\w*(add|sp|sparse)mm|mm|matmul|gemm|linear|mkl_linear|qlinear|q?conv(\dd)?|convolution"
     r"|attention|rnn|lstm|gru)(_|\d|$)"
@@ -41,7 +43,7 @@ _Operator = tuple[str, str]
 def _kernels() -> tuple[_Operator, ...]:
     """torch's own operators that do, or by their name may do, matrix work."""
     found = []
-    for full_name in sorted(torch._C._dispatch_get_all_op_names()):
+    for full_name in sorted(private.operator_names()):
         namespace, _, name = full_name.partition("::")
         base = name.partition(".")[0]
         if namespace == "aten" and base in FORMULAS:
@@ -55,9 +57,8 @@ def _kernels() -> tuple[_Operator, ...]:
 
 def _can_hook(full_name: str) -> bool:
     """A composite operator is seen through its parts; a factory has its own `BackendSelect`."""
-    has_kernel = torch._C._dispatch_has_kernel_for_dispatch_key
     return not any(
-        has_kernel(full_name, key) for key in ("CompositeImplicitAutograd", "BackendSelect")
+        private.has_kernel(full_name, key) for key in ("CompositeImplicitAutograd", "BackendSelect")
     )
 
 
@@ -104,7 +105,7 @@ class Tracer:
             return
         self.on = on
         if on:
-            self._switched = torch._C._dispatch_library("IMPL", "aten", "")
+            self._switched = private.library("aten")
             for name, hook in self._common:
                 self._switched.impl(name, _KEY, hook, True)
         else:
@@ -121,7 +122,7 @@ class Tracer:
         if extensions == self._extensions:
             return
         self._extensions = extensions
-        names = set(torch._C._dispatch_get_all_op_names()) - self._examined
+        names = set(private.operator_names()) - self._examined
         self._examined |= names
         for full_name in sorted(names):
             namespace, _, name = full_name.partition("::")
@@ -130,11 +131,11 @@ class Tracer:
 
     def _stand(self, namespace: str, name: str, formula: Formula | None) -> None:
         if namespace not in self._standing:
-            self._standing[namespace] = torch._C._dispatch_library("IMPL", namespace, "")
+            self._standing[namespace] = private.library(namespace)
         self._standing[namespace].impl(name, _KEY, self._hook(namespace, name, formula), True)
 
     def _dropout_hook(self, name: str) -> Callable[..., Any]:
-        resume = _kernel("aten", name)
+        resume = private.kernel("aten", name)
 
         @uncompiled
         def hook(keys: Any, /, *args: Any, **kwargs: Any) -> Any:
@@ -146,7 +147,7 @@ class Tracer:
         return hook
 
     def _draw_hook(self, name: str) -> Callable[..., Any]:
-        resume = _kernel("aten", name)
+        resume = private.kernel("aten", name)
 
         @uncompiled
         def hook(keys: Any, tensor: torch.Tensor, /, *args: Any, **kwargs: Any) -> Any:
@@ -166,7 +167,7 @@ class Tracer:
         def hook(keys: Any, /, *args: Any, **kwargs: Any) -> Any:
             nonlocal resume
             if resume is None:
-                resume = _kernel(namespace, name)
+                resume = private.kernel(namespace, name)
             keys = keys.remove(_KEY)
             if not self.on or thread.counting or getattr(args and args[0], "is_meta", False):
                 return resume(keys, *args, **kwargs)
@@ -181,8 +182,11 @@ class Tracer:
                 result = resume(keys, *args, **kwargs)
             finally:
                 thread.counting = False
-            with torch._C.DisableTorchFunction():
-                self.flops += 2 * formula(args, result)
+            try:
+                with private.without_modes():
+                    self.flops += 2 * formula(args, result)
+            except Exception:  # Arguments that this release of torch gives in another form.
+                self.unknown = f"{namespace}::{base}"
             self.seen += 1
             return result
 
@@ -193,13 +197,6 @@ class Tracer:
 def tracer() -> Tracer:
     """The one tracer of this process, since torch has one dispatcher."""
     return Tracer()
-
-
-def _kernel(namespace: str, name: str) -> Callable[..., Any]:
-    """Runs an operator from the dispatch keys that it is given."""
-    base, _, overload = name.partition(".")
-    handle: Any = torch._C._dispatch_find_schema_or_throw(f"{namespace}::{base}", overload)
-    return handle.redispatch_boxed  # type: ignore[no-any-return]
 
 
 def _has_matrices(args: tuple[Any, ...]) -> bool:

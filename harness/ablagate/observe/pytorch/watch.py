@@ -6,8 +6,6 @@ So an ordinary update makes few of them: a helper is called only when it has som
 
 from __future__ import annotations
 
-import sys
-import traceback
 import weakref
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -19,19 +17,21 @@ from torch import Tensor, is_grad_enabled, nn
 from torch.optim import Optimizer
 
 from ablagate.evidence.observation import TRAINING_CHECKS, Process, Weights
-from ablagate.observe import preflight
+from ablagate.evidence.ranks import rank
+from ablagate.observe import faults, preflight
 from ablagate.observe.data import QUEUED, DataLog
 from ablagate.observe.digests import finished
-from ablagate.observe.pytorch import tensors
+from ablagate.observe.pytorch import private, tensors
 from ablagate.observe.pytorch.calls import Call, CallLog
 from ablagate.observe.pytorch.inputs import InputLog
 from ablagate.observe.pytorch.labels import LabelWatch
 from ablagate.observe.pytorch.models import Model, Models
 from ablagate.observe.pytorch.optimizers import OptimizerLog, Settings
+from ablagate.observe.pytorch.private import uncompiled
 from ablagate.observe.pytorch.scoring import Scored, ScoreLog
 from ablagate.observe.pytorch.steps import Optimized, StepLog, spread
 from ablagate.observe.pytorch.streams import Streams
-from ablagate.observe.pytorch.tensors import tensors_in, uncompiled
+from ablagate.observe.pytorch.tensors import tensors_in
 from ablagate.observe.pytorch.weights import STATISTICS, WeightLog
 from ablagate.observe.pytorch.work import WorkLog, next_sampled
 from ablagate.study.checks import MEASURED_CHECKS
@@ -55,7 +55,7 @@ class Watch:
         self.scores = ScoreLog()
         self.labels = LabelWatch(self.inputs, self.scores, self.fail)
         self.calls = CallLog()
-        self.weights = WeightLog(streams)
+        self.weights = WeightLog(streams, self.guarded)
         self.between = StepLog()
         self.models = Models(self.weights)
         self.optimizers = OptimizerLog()
@@ -74,14 +74,18 @@ class Watch:
         self.entered_eagerly: set[int] = set()
         """The modules there whose calls were recorded before their graphs ran."""
         self.fault: str | None = None
+        self.captured: list[int] | None = None
+        """While a CUDA graph is captured, the id of the optimizer of each step in it."""
         self.has_optimizer = False
+        self._replays = self._replayed_steps = 0
+        self._unknown: str | None = None
         self.steps = self.stepping = 0
         self._limit, self._stop, self._begun = limit, stop, begun
         self._model_calls = 0
         self._next_look = 1
         self._opening = self.rows = ""
         self._gradient = self._evaluated = self._unstepped = self._swapped = False
-        self._in_train_mode = self._stepped_by_hand = self._drops = False
+        self._closure = self._in_train_mode = self._stepped_by_hand = self._drops = False
         self._dropouts = 0
         self._by_hand: list[tuple[Tensor, bytes]] = []
         """Until there is an optimizer: some weights, with their values before this update."""
@@ -124,6 +128,7 @@ class Watch:
             if self.work.tracer.on or not training or self.work.sampled:
                 if self.stepping:
                     self.work.set_aside()
+                    self._closure, self.work.tracer.unknown = True, self._unknown
                 self.work.call(self.weights.updates, training=training, validation=validation)
                 self._dropouts = len(self.work.tracer.dropouts)
             self.sink = self.calls.in_validation if validation else self.calls.in_update
@@ -203,6 +208,17 @@ class Watch:
         except Exception:
             self.fail()
 
+    def replayed(self, steps: int) -> None:
+        """A CUDA graph ran, with that many optimizer steps in it."""
+        try:
+            self._replays += 1
+            self._replayed_steps += steps
+            for _ in range(steps):
+                self.inputs.backward()
+                self._end_update()
+        except Exception:
+            self.fail()
+
     def optimizer_made(self) -> None:
         if self._by_hand and self._unstepped:
             self._look_for_update()
@@ -212,6 +228,8 @@ class Watch:
     @uncompiled
     def begin_step(self, optimizer: Optimizer, *_: object) -> None:
         try:
+            if self.captured is not None:
+                return
             self.stepping += 1
             if self.stepping > 1:  # A subclass or a wrapper passing the step on.
                 return
@@ -220,6 +238,7 @@ class Watch:
             settings = self.optimizers.known.get(id(optimizer)) or self.optimizers.meet(optimizer)
             if self.work.tracer.on:
                 self.work.book()
+                self._unknown = self.work.tracer.unknown
             if self.work.sampled or optimizer.param_groups != settings.groups:
                 self._read(optimizer, settings)
             log, update = self.between, self.weights.updates + 1
@@ -232,12 +251,18 @@ class Watch:
     @uncompiled
     def end_step(self, optimizer: Optimizer, *_: object) -> None:
         try:
+            if self.captured is not None:
+                self.captured.append(id(optimizer))
+                return
             self.stepping -= 1
             if self.stepping:
                 return
             self.steps += 1
             if self.work.tracer.on:
                 self.work.set_aside()
+                if not self._closure:  # An optimizer's own kernels are no part of `flops`.
+                    self.work.tracer.unknown = self._unknown
+                self._closure = False
             log, updates = self.optimizers, self.weights.updates
             settings, optimized = log.known[id(optimizer)], self.between.optimized[id(optimizer)]
             soon = self.work.sampled or updates + 2 == self.work.next
@@ -284,7 +309,7 @@ class Watch:
             self.scores.begin(call, certain=True)
         scoring, self.rows, scored = self.scores.finish(updates)
         weights = self.weights.finish()
-        faults = self.weights.faults(
+        found = self.weights.faults(
             [model.weights for model in scored if model.trained],
             meant_to_train=self.between.passes > 0 and (self.has_optimizer or self._in_train_mode),
         )
@@ -304,18 +329,27 @@ class Watch:
             work=self.work.finish(updates),
             precision=precision,
             evaluation_precision=dict(evaluation_precision),
-            steps=self.between.finish(),
+            steps=replace(self.between.finish(), replays=self._replays),
             scoring=scoring,
-            faults=replace(faults, infinite_loss=self.between.infinite_at),
+            faults=replace(found, infinite_loss=self.between.infinite_at),
             opening=self._opening,
             acting=self.labels.acting,
         )
 
     def fail(self) -> None:
-        """A fault of ours must not end someone's training. It leaves the trial unobserved."""
-        if self.fault is None:
-            traceback.print_exc()
-            self.fault = f"observation failed with {type(sys.exception()).__name__}; see its log"
+        self.fault = self.fault or faults.describe()
+
+    def guarded(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        """`function`, uncompiled. If it raises, the trial goes on unobserved."""
+
+        @uncompiled
+        def call(*args: Any, **kwargs: Any) -> Any:
+            try:
+                return function(*args, **kwargs)
+            except Exception:
+                return self.fail()
+
+        return call
 
     def _unseen(self, weights: Weights) -> dict[str, str]:
         if self.fault or self.stepping:
@@ -324,6 +358,12 @@ class Watch:
         if kernel := self.work.tracer.unknown:
             checks = ("flops", "backward") if self.between.passes else ("flops",)
             unseen = dict.fromkeys(checks, f"the work of {kernel} cannot be counted")
+        if self._replays:
+            hidden = ["flops", *["backward"] * bool(self.between.passes or self._replayed_steps)]
+            hidden += ["modules", "evaluation"] * (not self.calls.compiled)
+            hidden += ["data", "optimizer", "gradients"] * bool(self._replayed_steps)
+            why = f"it replayed CUDA graphs {self._replays:,} times, and a replay runs no Python"
+            unseen |= dict.fromkeys(hidden, why)
         if self._stepped_by_hand:
             why = "it updates its weights without a torch optimizer"
             unseen["optimizer"] = why
@@ -463,6 +503,7 @@ class Watch:
         most = preflight.CALLS * self._limit // preflight.UPDATES
         if self._limit and self._model_calls > most and not self.inputs.expects_training:
             self._stop()
+        rank()  # while there is a process group to ask
         self._next_look = next_sampled(self._next_look)
         if not self.weights.updates and not self.weights.changed:
             self.weights.look_for_edits(self._model_calls)
@@ -476,4 +517,4 @@ def _is_power_of_four(number: int) -> bool:
 
 def _in_custom_function() -> bool:
     """Reentrant checkpointing runs its training pass there, with both kinds of gradient off."""
-    return not torch._C._is_fwd_grad_enabled() and not torch.is_inference_mode_enabled()
+    return not private.forward_gradients() and not torch.is_inference_mode_enabled()

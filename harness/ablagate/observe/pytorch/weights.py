@@ -10,8 +10,9 @@ from __future__ import annotations
 import math
 import weakref
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 from torch import nn
@@ -20,7 +21,7 @@ from torch.nn.parameter import is_lazy
 from ablagate.evidence.observation import Faults, Weights
 from ablagate.observe.digests import digest_text
 from ablagate.observe.pytorch.streams import Streams
-from ablagate.observe.pytorch.tensors import ORDINARY, digest_weight, local, size, total, uncompiled
+from ablagate.observe.pytorch.tensors import ORDINARY, digest_weight, local, size, total, word_sum
 
 _WRAPPERS = {"DistributedDataParallel", "DataParallel", "OptimizedModule", "AveragedModel"}
 STATISTICS = ("running_mean", "running_var")
@@ -44,6 +45,7 @@ class Weight:
     late: bool = False
     """Its module was made after training began."""
     stray: bool = False
+    checksum: int | None = None
     spread: tuple[float, float] | None = None
     model: int = 0
     optimized: bool = False
@@ -65,7 +67,8 @@ class Weight:
 
 
 class WeightLog:
-    def __init__(self, streams: Streams) -> None:
+    def __init__(self, streams: Streams, guarded: Callable[[Any], Any]) -> None:
+        self._on_death = guarded(self._release)
         self.modules: weakref.WeakValueDictionary[int, nn.Module] = weakref.WeakValueDictionary()
         """Every live module, by id."""
         self.inheritors: set[int] = set()
@@ -242,7 +245,7 @@ class WeightLog:
         initial: dict[str, str] = {}
         repeats: dict[str, int] = {}
         drawn: dict[str, str] = {}
-        spreads = {}
+        spreads, sums = {}, {}
         # Trained models come first, so that a teacher of the same build does not take their names.
         for weight in sorted(counted, key=lambda weight: not weight.optimized)[:_MOST_NAMED]:
             name = f"{weight.name}[{weight.shape}]"
@@ -250,6 +253,8 @@ class WeightLog:
             if weight.initial and not weight.inherited:
                 name += f"#{repeat}" * (repeat > 1)
                 initial[name] = weight.initial
+                if weight.checksum is not None:
+                    sums[name] = weight.checksum
                 if recipe := self._streams.recipes.get(weight.initial):
                     drawn[recipe] = f"{drawn.get(recipe, '')} {weight.initial}".lstrip()
                 elif weight.spread:
@@ -280,6 +285,7 @@ class WeightLog:
             draws=f"{self._streams.digest:x}",
             drawn=drawn,
             spreads=spreads,
+            sums=sums,
         )
 
     def faults(self, scored: list[list[Weight]], *, meant_to_train: bool) -> Faults:
@@ -350,7 +356,7 @@ class WeightLog:
         if added:
             for key in added:
                 self._live[key].model = len(self._all)
-            self._models[added[0]] = finalizer = weakref.finalize(model, self._release, added)
+            self._models[added[0]] = finalizer = weakref.finalize(model, self._on_death, added)
             finalizer.atexit = False
 
     def _add(
@@ -363,7 +369,6 @@ class WeightLog:
         self._live[id(tensor)] = weight
         self._all.append(weight)
 
-    @uncompiled
     def _release(self, keys: list[int]) -> None:
         for key in keys:
             self._owners.pop(key, None)
@@ -371,6 +376,8 @@ class WeightLog:
                 self._read_final(weight)
                 if (tensor := weight.tensor) is not None and weight.initial:
                     weight.stray = not weight.optimized and tensor.grad is not None
+                    if not self.updates or local(tensor) is not tensor:
+                        weight.checksum = word_sum(tensor)
                     moved = weight.final != weight.initial
                     if moved and not self._nan and total(tensor).isnan():
                         self._nan = weight.name
