@@ -5,7 +5,7 @@ import torch
 from torch import nn
 from torch.nn import functional as F
 
-from ablagate.observe.pytorch.work import next_sampled
+from ablagate.observe.pytorch.work.log import next_sampled
 from tests.observe.loops import Loop, Sliced, arms, failures, observe, rows, variant, watch
 
 

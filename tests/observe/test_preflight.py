@@ -4,6 +4,7 @@ import pytest
 import yaml
 
 import ablagate
+from ablagate.execute import preflight as limits
 from ablagate.workflows.preflight import preflight
 
 TRAIN = """
@@ -74,3 +75,11 @@ def test_more_updates_look_further(study, cli):
 def test_training_in_a_pool_of_forks_is_observed(study):
     verdict = ablagate.run(study("fit:pooled", {"updates": 18}, seeds=[0]))
     assert failures(verdict)["updates"].startswith("9 against 18 updates")
+
+
+def test_slow_trial_is_unobserved_only_if_it_has_no_torch(study, lab, monkeypatch):
+    monkeypatch.setattr(limits, "SECONDS_WITHOUT", 0.4)
+    lab.write("plain.py", "import time\ndef slow(t): time.sleep(60)")
+    assert "had not imported torch" in failures(preflight(study("plain:slow")))["updates"]
+    lab.write("plain.py", "def slow(t): __import__('fit').slow(t)")
+    assert not preflight(study("plain:slow")).parity

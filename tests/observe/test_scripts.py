@@ -62,6 +62,8 @@ def test_torchrun_confound_on_one_rank_is_caught(tmp_path, monkeypatch):
     launch = "torchrun --nproc-per-node 2 --master-addr 127.0.0.1"
     document = {
         "study": "ranks",
+        "seeds": [0],
+        "confidence": "none",
         "command": f"{launch} distributed.py --seed {{seed}} {{flags}}",
         "results": {"stdout": r"val loss (?P<loss>\S+)"},
         "arms": {"a": {}, "b": {"config": {"dropout": 0.1, "flip": 1}}},

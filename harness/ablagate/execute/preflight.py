@@ -11,7 +11,9 @@ from ablagate.execute.cache.completed import CompletedTrials
 from ablagate.execute.collect import collect_preflight
 from ablagate.execute.crashes import Unusable
 from ablagate.execute.schedule import Schedule, Task, Work
+from ablagate.observe import unobserved
 from ablagate.runtime.job import Ending, Job
+from ablagate.runtime.session import torch_marker
 from ablagate.study.parity import shared_sweeps
 from ablagate.study.plan import TrialKey
 
@@ -83,6 +85,9 @@ class Preflight:
         arm = self._study.arms[task.key.arm]
         stopped = task.job.folder.stopped.exists()
         if ending.timed_out and not stopped and task.job.timeout != arm.resources.timeout:
+            if not self._recipes.sources(arm).torch and not torch_marker(task.job).exists():
+                why = f"it had not imported torch after {task.job.timeout:g} seconds"
+                self._evidence[task.key] = TrialEvidence(observation=unobserved(why))
             return
         try:
             self._completed.check_prerequisites(task.key)

@@ -42,7 +42,7 @@ def warm_up() -> None:
     """Do once, before forking, what every trial with torch would repeat."""
     with contextlib.suppress(Exception):  # Each trial then meets the fault, and reports it.
         importlib.import_module("ablagate.observe.pytorch.hooks")
-        importlib.import_module("ablagate.observe.pytorch.tracer").tracer()
+        importlib.import_module("ablagate.observe.pytorch.work.tracer").tracer()
 
 
 class Observer:

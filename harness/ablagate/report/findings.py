@@ -212,7 +212,9 @@ def _differences(notes: _Notes) -> str:
     names = sorted(name for name in {*one, *other} if one.get(name) != other.get(name))
     if "class" in names:
         return f"{one['class']} against {other['class']}"
-    pairs = (f"{name} {one.get(name, 'unset')} against {other.get(name, 'unset')}" for name in names)
+    pairs = (
+        f"{name} {one.get(name, 'unset')} against {other.get(name, 'unset')}" for name in names
+    )
     return "; ".join(list(pairs)[:_MOST])
 
 

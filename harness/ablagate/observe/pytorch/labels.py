@@ -19,10 +19,10 @@ from torch.overrides import TorchFunctionMode
 
 from ablagate.observe.pytorch import private
 from ablagate.observe.pytorch.inputs import InputLog
-from ablagate.observe.pytorch.operators import setting
 from ablagate.observe.pytorch.private import passthrough
 from ablagate.observe.pytorch.scoring import ScoreLog
 from ablagate.observe.pytorch.tensors import tensors_in
+from ablagate.observe.pytorch.work.operators import setting
 
 _LOSSES = frozenset(
     function

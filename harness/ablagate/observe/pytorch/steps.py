@@ -18,8 +18,8 @@ from torch import Tensor
 from ablagate.evidence.observation import Edit, Steps
 from ablagate.evidence.series import Recorder
 from ablagate.observe.digests import digest_text
-from ablagate.observe.pytorch.operators import operators, setting
 from ablagate.observe.pytorch.tensors import head, local
+from ablagate.observe.pytorch.work.operators import operators, setting
 
 _version = attrgetter("_version")
 _READ_ON_CPU, _READ_ON_DEVICE = 32, 4

@@ -33,7 +33,7 @@ from ablagate.observe.pytorch.steps import Optimized, StepLog, spread
 from ablagate.observe.pytorch.streams import Streams
 from ablagate.observe.pytorch.tensors import tensors_in
 from ablagate.observe.pytorch.weights import STATISTICS, WeightLog
-from ablagate.observe.pytorch.work import WorkLog, next_sampled
+from ablagate.observe.pytorch.work.log import WorkLog, next_sampled
 from ablagate.study.checks import MEASURED_CHECKS
 
 

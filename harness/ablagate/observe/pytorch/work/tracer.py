@@ -16,9 +16,9 @@ from typing import Any
 import torch
 
 from ablagate.observe.pytorch import private
-from ablagate.observe.pytorch.formulas import COMMON, FORMULAS, Formula
 from ablagate.observe.pytorch.private import uncompiled
 from ablagate.observe.pytorch.tensors import ORDINARY, tensors_in
+from ablagate.observe.pytorch.work.formulas import COMMON, FORMULAS, Formula
 
 _DROPOUTS = {"bernoulli_.float": lambda keep: 1 - keep, "native_dropout": float}
 """Every kind of dropout ends in one of these. Each to the share dropped, from its argument."""

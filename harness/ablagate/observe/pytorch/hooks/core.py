@@ -1,7 +1,6 @@
-"""Every place at which torch is patched, so that it reports to a `Watch`.
+"""The patches on modules, backward passes, optimizers and checkpoints.
 
-Each patch calls what it replaces with the same arguments and returns the same result. Global
-module hooks are not used: they slow every call and break compiled models.
+Global module hooks are not used: they slow every call and break compiled models.
 """
 
 from __future__ import annotations
@@ -19,7 +18,7 @@ from torch.optim import optimizer as optimizers
 from torch.optim.lr_scheduler import ReduceLROnPlateau
 
 from ablagate.observe.patches import Patches
-from ablagate.observe.pytorch import calls, compiled, graphs, loaders, private
+from ablagate.observe.pytorch import calls, private
 from ablagate.observe.pytorch.calls import Call
 from ablagate.observe.pytorch.private import passthrough, uncompiled
 from ablagate.observe.pytorch.watch import Watch
@@ -31,9 +30,6 @@ def install(watch: Watch, patches: Patches) -> None:
     _backward(watch, patches)
     _steps(watch, patches)
     _checkpoints(watch, patches)
-    loaders.install(watch, patches)
-    compiled.install(watch, patches)
-    graphs.install(watch, patches)
 
 
 def _module_calls(watch: Watch, patches: Patches) -> None:

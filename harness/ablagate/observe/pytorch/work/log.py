@@ -9,7 +9,7 @@ from __future__ import annotations
 from ablagate.evidence.observation import Work
 from ablagate.evidence.series import Recorder
 from ablagate.observe.digests import digest_text
-from ablagate.observe.pytorch.tracer import tracer
+from ablagate.observe.pytorch.work.tracer import tracer
 
 _QUIET_UPDATES = 8
 """An evaluation is traced if this many updates have passed without one; else only a sample is."""

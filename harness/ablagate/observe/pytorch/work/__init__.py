@@ -1,0 +1,1 @@
+"""What torch's operators did: their matrix work, and their names."""
