@@ -32,14 +32,17 @@ def measured(one, other):
 
 def test_every_setting_that_differs_is_shown_with_the_control_second():
     arms = {
-        "a": {"role": "control", "config": {"act": "relu", "width": 8}},
-        "b": {"config": {"act": "gelu", "width": 8, "lr": 20}},
+        "a": {"role": "control", "config": {"act": "relu", "net": {"width": 8}}},
+        "b": {"config": {"act": "gelu", "net": {"width": 8, "lr": 20}}},
     }
     found = treatment(observe(Short), observe(Short, F.gelu), **arms)
-    assert found[0].declared == {"act": {"b": "gelu", "a": "relu"}, "lr": {"b": 20}}
+    assert found[0].declared == {"act": {"b": "gelu", "a": "relu"}, "net.lr": {"b": 20}}
     (item,) = differences_section(found, PAGE).blocks[0].items
-    assert (item.label, item.text) == ("b against a", "act gelu against relu; lr 20 against unset")
-    assert item.notes[0] == f"gelu {TIMES}2 against relu {TIMES}2"
+    assert (item.label, item.text) == (
+        "b against a",
+        "act gelu against relu; net.lr 20 against unset",
+    )
+    assert item.notes[0] == f"operators: gelu {TIMES}2 against relu {TIMES}2"
 
 
 def test_an_intervention_is_shown_on_its_parents_weights():
@@ -63,7 +66,7 @@ def test_an_operators_settings_are_shown():
 def test_a_loss_that_is_not_divided_shows_in_the_first_gradient():
     summed = variant(Short, loss=lambda self, x, y: 4 * Loop.loss(self, x, y))
     assert measured(observe(Short), observe(summed)) == (
-        f"mul by=4 {TIMES}1 against nothing",
+        f"operators: mul by=4 {TIMES}1 against none",
         "first gradient 4.0 times that of a",
     )
 
@@ -76,5 +79,6 @@ def test_dropout_and_a_term_that_begins_late_are_shown():
     dropping = variant(Short, model=lambda self: Net(self.activation, dropout=0.25))
     assert f"dropout p=0.25 {TIMES}1" in measured(observe(Short), observe(dropping))[0]
     assert measured(observe(Short), observe(variant(Short, loss=late))) == (
-        f"by update 16: add {TIMES}1, sin {TIMES}1 against nothing",
+        f"by update 16: operators: sin {TIMES}1 against none",
+        f"by update 16: operators: add {TIMES}2 against {TIMES}1",
     )

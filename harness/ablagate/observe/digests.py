@@ -95,4 +95,4 @@ def finished(digests: list[Digest]) -> list[int]:
         return digests
     from ablagate.observe.rows import read
 
-    return read(digests)[0]
+    return read(digests, by_row=False)[0]

@@ -44,7 +44,7 @@ def of_memory(memory: Any, rows: int, width: int) -> Words:
     return total
 
 
-def read(digests: Sequence[Digest]) -> tuple[list[int], list[Any]]:
+def read(digests: Sequence[Digest], *, by_row: bool = True) -> tuple[list[int], list[Any]]:
     """Finish many digests in one go, with one wait for an accelerator: whole, and row by row."""
     wholes: list[Any] = list(digests)
     rows: list[Any] = [None] * len(digests)
@@ -65,8 +65,10 @@ def read(digests: Sequence[Digest]) -> tuple[list[int], list[Any]]:
         table = table.reshape(len(parts), count)
         weights = (powers if count <= BLOCK else powers.__wrapped__)(count, width)
         sums = (table @ weights).view(np.uint64).tolist()
-        for index, whole, each in zip(indices, sums, table, strict=True):
-            wholes[index], rows[index] = whole, each
+        for index, whole in zip(indices, sums, strict=True):
+            wholes[index] = whole
+        for index, each in zip(indices, table, strict=True) if by_row else ():
+            rows[index] = each
     return wholes, rows
 
 

@@ -13,6 +13,7 @@ from ablagate.judging.findings import Fact, ParityResult
 from ablagate.study.words import counted, first_few
 
 _MOST = 3
+_TIMES = "\N{MULTIPLICATION SIGN}"
 _Notes = tuple[Mapping[str, str], Mapping[str, str]]
 
 WORDS = {
@@ -147,7 +148,8 @@ WORDS = {
     "dropout": "dropout was on in scoring",
     "all trained": "every row that was scored last had been trained on",
     "mixed": "{:,} of {:#scored row} had been trained on",
-    "operators": "{:operators} against {:operators}",
+    "operators": "operators: {:operators} against {:operators}",
+    "operator counts": "operators: {:recounted}",
     "operator": "{} {:notes}",
     "from update": "by update {:,}: {}",
     "first gradient": "first gradient {:times} times that of {}",
@@ -246,7 +248,10 @@ _FORMS: dict[str, Callable[[Any], str]] = {
     "times": lambda ratio: f"{ratio:.1f}" if ratio >= 1.95 else f"{ratio:.3g}",
     "functions": lambda names: first_few(names) or "nothing more",
     "operators": lambda counts: (
-        first_few(f"{k} \N{MULTIPLICATION SIGN}{n:,}" for k, n in counts.items()) or "nothing"
+        first_few(f"{k} {_TIMES}{n:,}" for k, n in counts.items()) or "none"
+    ),
+    "recounted": lambda counts: first_few(
+        f"{name} {_TIMES}{one:,} against {_TIMES}{other:,}" for name, (one, other) in counts.items()
     ),
     "flop": _flop,
     "work": lambda notes: _flop(tuple(int(note["flop"]) for note in notes)),

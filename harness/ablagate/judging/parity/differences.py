@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -10,7 +10,7 @@ from ablagate.evidence.observation import Process
 from ablagate.evidence.records import Evidence
 from ablagate.evidence.series import Series
 from ablagate.judging.findings import Difference, Fact
-from ablagate.study.contrast import opposed
+from ablagate.study.contrast import flattened, opposed
 from ablagate.study.expression import Point, arm_at
 from ablagate.study.plan import Study
 
@@ -51,12 +51,12 @@ def _difference(study: Study, evidence: Evidence, *sides: _Side) -> Difference:
 def _declared(study: Study, side: _Side) -> dict[str, Any]:
     arm = study.arms[side[0]]
     code = {"run": arm.run, "command": " ".join(arm.command or ()), "from": arm.parent}
+    if change := study.changes.get(arm.name):
+        code["code"] = change.source
+    settings = {key: value for key, value in code.items() if value}
+    settings |= {f"${name}": value for name, value in arm.env.items()}
     sweep = {key: list(values) for key, values in arm.sweep.items()}
-    return {key: value for key, value in code.items() if value} | {
-        **arm.config,
-        **sweep,
-        **dict(side[1]),
-    }
+    return settings | dict(flattened(arm.config)) | sweep | dict(side[1])
 
 
 def _processes(evidence: Evidence, side: _Side) -> dict[int, Process]:
@@ -97,20 +97,27 @@ def _first_parting(one: Series, other: Series) -> Iterator[Fact]:
 
 
 def _operators(one: Mapping[str, str], other: Mapping[str, str]) -> Iterator[Fact]:
-    """An operator that both arms run as often, but with other settings, is told by those."""
-    more: defaultdict[str, tuple[dict[str, int], dict[str, int]]] = defaultdict(lambda: ({}, {}))
-    for kind in sorted({*one, *other}):
-        if extra := int(one.get(kind, 0)) - int(other.get(kind, 0)):
-            more[kind.partition(" ")[0]][extra < 0][kind] = abs(extra)
-    rest: tuple[dict[str, int], dict[str, int]] = ({}, {})
-    for name, (ours, theirs) in more.items():
-        if len(ours) == len(theirs) == 1 and [*ours.values()] == [*theirs.values()]:
-            kinds = (kind.split(" ")[1:] for kind in (*ours, *theirs))
-            yield ("operator", name, [dict(one.partition("=")[::2] for one in k) for k in kinds])
-        else:
-            for side, kinds_here in zip(rest, (ours, theirs), strict=True):
-                for kind, count in kinds_here.items():
-                    label = kind if name == "dropout" or " by=" in kind else name
-                    side[label] = side.get(label, 0) + count
-    if any(rest):
-        yield ("operators", *rest)
+    """Counts are totals. An operator that both run as often is told by its settings."""
+    kinds: defaultdict[str, tuple[Counter[str], Counter[str]]]
+    kinds = defaultdict(lambda: (Counter(), Counter()))
+    for side, note in enumerate((one, other)):
+        for kind, count in note.items():
+            kinds[kind.partition(" ")[0]][side][kind] = int(count)
+    only: tuple[dict[str, int], dict[str, int]] = ({}, {})
+    recounted, settings = {}, []
+    for name, (ours, theirs) in sorted(kinds.items()):
+        if not ours or not theirs:
+            both = ours or theirs
+            telling = len(both) == 1 and (name == "dropout" or " by=" in min(both))
+            only[not ours][min(both) if telling else name] = both.total()
+        elif ours.total() != theirs.total():
+            recounted[name] = (ours.total(), theirs.total())
+        elif ours != theirs:
+            words = (min(extra).split(" ")[1:] for extra in (ours - theirs, theirs - ours))
+            notes = [dict(word.partition("=")[::2] for word in each) for each in words]
+            settings.append(("operator", name, notes))
+    if any(only):
+        yield ("operators", *only)
+    if recounted:
+        yield ("operator counts", recounted)
+    yield from settings

@@ -42,9 +42,8 @@ def waiver_line(study: Study, group: ParityGroup, failures: Iterable[tuple[str, 
     for check, finding in sorted(failures, key=lambda failure: failure[1].by_length):
         needed.setdefault(waiver_name(check, finding), []).append(finding)
     gaps = {name: [one.gap for one in found] for name, found in needed.items()}
-    # Twice the gap, since a preflight or one seed has not seen all of it.
     shares = {
-        name: Fraction(max(1, math.ceil(200 * max(filter(None, each), default=0))), 100)
+        name: Fraction(max(1, math.ceil(100 * max(filter(None, each), default=0))), 100)
         for name, each in gaps.items()
         if all(gap is not None and gap <= _TINY for gap in each)
     }

@@ -6,6 +6,7 @@ leaves no trace but the values, so sampled updates also read the first values of
 
 from __future__ import annotations
 
+import itertools
 import math
 from dataclasses import replace
 from operator import attrgetter
@@ -24,6 +25,7 @@ from ablagate.observe.pytorch.work.operators import operators, setting
 _version = attrgetter("_version")
 _READ_ON_CPU, _READ_ON_DEVICE = 32, 4
 _EARLY_UPDATES = 16
+_VERSIONS, _ZEROS = itertools.repeat("_version"), itertools.repeat(0)
 
 
 class Optimized:
@@ -140,10 +142,11 @@ class StepLog:
         if next_sampled or one.values:
             kinds = ("weights", "state") if next_sampled else ()
             one.values = {kind: one.read(kind, state) for kind in kinds}
-        if self._origin and update <= _EARLY_UPDATES:
+        if self._origin:
             tensor, began = self._origin
             moved = (_first_values(tensor) - began).tensor_split(4)
             self._moved = tuple(_finite(part.sum().item()) for part in moved)
+            self._origin = self._origin if update < _EARLY_UPDATES else None
 
     def by_hand(self, tensors: list[Tensor]) -> None:
         if not self._first_gradient:
@@ -177,7 +180,8 @@ def spread(tensors: list[Tensor]) -> list[Tensor]:
 
 
 def _state_stamps(state: dict[str, Any] | None) -> list[Any]:
-    return [(id(one), getattr(one, "_version", 0)) for one in state.values()] if state else []
+    values = state.values() if state else ()
+    return [*map(id, values), *map(getattr, values, _VERSIONS, _ZEROS)]
 
 
 def _norm(gradient: Any) -> float:
