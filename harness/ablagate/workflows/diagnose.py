@@ -8,6 +8,7 @@ from ablagate.evidence.records import Evidence
 from ablagate.execute.runner import Runner
 from ablagate.importers.trials import columns_read
 from ablagate.judging.decide import pending
+from ablagate.judging.parity.config import retraced
 from ablagate.judging.verdict import Verdict
 from ablagate.ledger.keys import private_key
 from ablagate.ledger.records import Diagnosis
@@ -96,14 +97,17 @@ def _check_only_adds_diagnostics(before: Study, after: Study) -> None:
 def _restore(study: Study, runner: Runner, recorded: Evidence, whole: list[TrialKey]) -> Evidence:
     """Hand `runner` the recorded trials that new ones read, and return `whole` with every column.
 
-    A trial that has left the cache must rerun alike.
+    A trial that has left the cache must rerun alike. If only rounding parts it from the recorded
+    one, its weights will do, and `frozen` says of the diagnostics that they were other weights.
     """
     known = origins(recorded)
     wanted = [*whole, *pending(study, recorded).now]
     wanted = list(study.with_prerequisites(wanted))
     lost = [key for key in wanted if key in known and not runner.adopt(key, known[key].identity)]
-    for key, origin in origins(runner.run(lost) if lost else {}).items():
-        if key in lost and origin.results != known[key].results:
+    again = runner.run(lost) if lost else {}
+    for key, origin in origins(again).items():
+        near = key in lost and key not in whole and retraced(recorded[key], again[key])
+        if key in lost and origin.results != known[key].results and not near:
             raise Refusal(
                 f"The checkpoint of {key} is not in this machine's cache, and running it again "
                 "gave other results.",

@@ -25,10 +25,9 @@ from ablagate.study.pilot import as_pilot, with_values
 from ablagate.study.plan import Study
 from ablagate.workflows.matching import with_sizes
 from ablagate.workflows.power import SETTINGS, latest_pilot, power
-from ablagate.workflows.preflight import Notify, quiet
+from ablagate.workflows.preflight import Notify, before_registering, quiet
 from ablagate.workflows.project import Project
 from ablagate.workflows.recording import Runners, gather
-from ablagate.workflows.run import before_registering
 
 MAX_VALUES = 30
 """Shown of a study without gates."""

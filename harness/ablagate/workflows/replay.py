@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from ablagate.closure.rules import bullets
 from ablagate.errors import Refusal
+from ablagate.judging.parity.config import retraced
 from ablagate.ledger.verdicts import recompute
 from ablagate.report.commands.listing import Replay
 from ablagate.study import PathLike
@@ -48,4 +49,9 @@ def replay(
         replayed=verdict,
         differing=tuple(map(str, differing)),
         changed=tuple(changed),
+        retraced=tuple(
+            str(key)
+            for key in differing
+            if key in then and retraced(recorded.evidence[key], evidence[key])
+        ),
     )

@@ -6,21 +6,17 @@ from ablagate.closure.rules import Standing
 from ablagate.evidence.clock import now
 from ablagate.evidence.records import Evidence
 from ablagate.execute.runner import Event
-from ablagate.judging.gates import unjudged
 from ablagate.judging.provenance import Provenance
-from ablagate.judging.tuning import budgets
 from ablagate.judging.verdict import Verdict
 from ablagate.ledger.keys import private_key
 from ablagate.ledger.records import Decision, Start
 from ablagate.ledger.store import Writer
 from ablagate.ledger.verdicts import recompute
-from ablagate.report.wording import worded
 from ablagate.study import PathLike
-from ablagate.study.controls import first_phase
 from ablagate.study.lint import check_runnable
 from ablagate.study.plan import Study
 from ablagate.workflows.matching import with_sizes
-from ablagate.workflows.preflight import Notify, early_parity, quiet
+from ablagate.workflows.preflight import Notify, before_registering, quiet
 from ablagate.workflows.project import Project
 from ablagate.workflows.recording import Runners, gather, judged, merged, origins, sign
 from ablagate.workflows.register import registration
@@ -65,15 +61,6 @@ def run(
                 writer.append(registration(standing, starts=True))
             evidence = gather(plan, runner)
             return _decided(writer, Standing(plan, code, project.ledger.chains()), evidence)
-
-
-def before_registering(study: Study, runner: Runners) -> Verdict:
-    """The preflight of a study whose sizes have been found."""
-    early = early_parity(phase := first_phase(study), runner(phase))
-    rows = worded(replace(early, parity=tuple(budgets(study)))).parity
-    gates = tuple(map(unjudged, study.gates))
-    outcome = "void" if any(row.voids for row in rows) else early.outcome
-    return replace(early, outcome=outcome, gates=gates, parity=(*early.parity, *rows))
 
 
 def first_run(study: PathLike) -> Study | None:

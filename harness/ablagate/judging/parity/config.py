@@ -61,7 +61,7 @@ def against_parent(study: Study, evidence: Evidence, name: str, keys: list[Trial
 def fixed_seeds(study: Study, evidence: Evidence) -> Iterator[tuple[str, Finding]]:
     """In a preflight: arms that set the same seeds at two of the study's, and then ran alike."""
     for one, other in itertools.combinations(evidence, 2):
-        pairs = _side_by_side(evidence, one, other) if one[:2] == other[:2] else []
+        pairs = _side_by_side(evidence[one], evidence[other]) if one[:2] == other[:2] else []
         if pairs and all(
             ours.seeds == theirs.seeds != ()
             and (ours.weights.learned == theirs.weights.learned != "" or _rounding(ours, theirs))
@@ -71,6 +71,12 @@ def fixed_seeds(study: Study, evidence: Evidence) -> Iterator[tuple[str, Finding
                 one.arm,
                 mismatch("fixed seed", one.arm, pairs[0][0].seeds[0], one.seed, other.seed),
             )
+
+
+def retraced(then: TrialEvidence, now: TrialEvidence) -> bool:
+    """Whether a trial, run again, trained as it had, but for nondeterministic rounding."""
+    pairs = _side_by_side(then, now)
+    return bool(pairs) and all(_rounding(ours, theirs) for ours, theirs in pairs)
 
 
 def _read(evidence: Evidence, keys: list[TrialKey]) -> frozenset[str]:
@@ -139,7 +145,8 @@ def _untried(evidence: Evidence, trials: dict[str, list[TrialKey]]) -> Iterator[
 
     def always(test: Callable[[Process, Process], bool], keys: Iterator[Any]) -> bool:
         return all(
-            (pairs := _side_by_side(evidence, *both)) and all(itertools.starmap(test, pairs))
+            (pairs := _side_by_side(*(evidence[key] for key in both)))
+            and all(itertools.starmap(test, pairs))
             for both in keys
         )
 
@@ -156,11 +163,11 @@ def _untried(evidence: Evidence, trials: dict[str, list[TrialKey]]) -> Iterator[
                 yield mismatch("by rounding", *names, aspect="rounding")
 
 
-def _side_by_side(evidence: Evidence, *keys: TrialKey) -> list[tuple[Process, Process]]:
+def _side_by_side(*trials: TrialEvidence) -> list[tuple[Process, Process]]:
     """The processes of two trials that trained."""
     ours, theirs = (
         [one for one in observation.processes if one.updates] if observation else []
-        for observation in (evidence[key].observation for key in keys)
+        for observation in (trial.observation for trial in trials)
     )
     return list(zip(ours, theirs, strict=True)) if len(ours) == len(theirs) else []
 

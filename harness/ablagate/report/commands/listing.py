@@ -58,6 +58,8 @@ class Replay:
     """The trials whose results are not bit-identical."""
     changed: tuple[str, ...]
     """The changes to code and libraries since the verdict."""
+    retraced: tuple[str, ...] = ()
+    """Those of `differing` that trained as before, but for nondeterministic rounding."""
 
 
 def print_status(rows: Sequence[MechanismStatus], console: Console) -> None:
@@ -122,6 +124,8 @@ def _replay(replay: Replay) -> Iterator[Block]:
         f"{listed(replay.differing, 5)}."
         if replay.differing
         else "",
+        f"{len(replay.retraced):,} of them trained as before, but for nondeterministic rounding."
+        * bool(replay.retraced),
         f"Changed since the verdict: {listed(replay.changed)}." if replay.changed else "",
     )
     yield Items((Item(finding, replay.result, replay.study, tuple(filter(None, notes))),))

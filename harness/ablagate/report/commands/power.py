@@ -82,7 +82,7 @@ def _needed(scenario: Scenario, planned: Size) -> str:
     """Only what differs from the planned size."""
 
     def change(size: Size) -> str:
-        seeds = ["up to " * bool(size.fewest) + counted(size.seeds, "seed")] * (
+        seeds = [f"max: {size.seeds}" if size.fewest else counted(size.seeds, "seed")] * (
             size.seeds != planned.seeds
         )
         items = [f"{size.items or 0:,} items"] * (size.items != planned.items)
