@@ -115,12 +115,13 @@ def test_variables_count_where_the_project_reads_them_and_stay_secret(
     project.write(".env", "PASSWORD=abc")
     project.trial("""
         import tempfile
-        t.log(x=int(os.environ.get("EPOCHS", 1)), y="UNSET" in os.environ)
+        t.log(y="UNSET" in os.environ)
         os.getenv("SLURM_JOB_ID"), os.getenv("TERM"), tempfile.gettempdir(), open(".env").close()
-        dict(os.environ), os.environ.copy(), {**os.environ}
+        dict(os.environ), os.environ.copy(), {**os.environ}, [v for _, v in os.environ.items()]
+        first = next(iter(os.environ))
+        t.log(x=int(os.environ[first]))
     """)
-    monkeypatch.setenv("EPOCHS", "3")
-    monkeypatch.setenv("OTHER", "1")
+    monkeypatch.setattr(os, "environ", {"EPOCHS": "3", "OTHER": "1"} | dict(os.environ))
     origin = project.one().origin
     assert set(origin.inputs) == {"env:EPOCHS", "env:UNSET", ".env"}
     for secret in (b"3", b"PASSWORD=abc"):

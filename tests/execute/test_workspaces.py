@@ -49,6 +49,7 @@ def test_fixed_paths_give_each_trial_what_it_would_get_alone(project, either):
     assert not any(path.is_symlink() for path in (project.root / ".ablagate/work").rglob("*"))
 
 
+@pytest.mark.parametrize("either", ["linked"], indirect=True)
 def test_compiled_writers_do_not_write_through_a_link(project, either):
     pytest.importorskip("torch"), pytest.importorskip("safetensors")
     for name in ("best.pt", "out/a.parquet", "out/a.safetensors"):

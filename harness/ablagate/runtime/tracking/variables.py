@@ -5,8 +5,8 @@ import hmac
 import os
 import re
 import sys
-from collections import deque
 from pathlib import Path
+from types import CodeType, FrameType
 from typing import Any
 
 from ablagate.runtime.job import Job
@@ -42,19 +42,20 @@ def install(job: Job, journal: Journal) -> None:
     kind: Any = type(os.environ)
     get, iterate = kind.__getitem__, kind.__iter__
     noted: set[str] = set()
-    copying: deque[Any] = deque()
+    copying: set[tuple[CodeType, int]] = set()
+    """Instructions that go through every variable, as for a subprocess. They read none by name."""
 
     def note(key: Any) -> bool:
-        if copying and copying[0] == key:  # a copy of the whole, as for a subprocess
-            copying.popleft()
-        elif isinstance(key, str) and key not in noted and _read_by_project(job):
-            noted.add(key)
-            journal.write(variables={key})
+        if isinstance(key, str) and key not in noted:
+            frame = _caller()
+            if (frame.f_code, frame.f_lasti) not in copying and _is_projects(job, frame):
+                noted.add(key)
+                journal.write(variables={key})
         return True
 
     def note_copy() -> bool:
-        copying.clear()
-        copying.extend(iterate(os.environ))
+        frame = _caller()
+        copying.add((frame.f_code, frame.f_lasti))
         return True
 
     def noting_get(self: Any, key: Any) -> Any:
@@ -71,10 +72,14 @@ def install(job: Job, journal: Journal) -> None:
     kind.__getitem__, kind.__iter__ = noting_get, noting_iterate
 
 
-def _read_by_project(job: Job) -> bool:
+def _caller() -> FrameType:
     frame = sys._getframe()
     while frame.f_back and _is_go_between(frame.f_globals.get("__name__")):
         frame = frame.f_back
+    return frame
+
+
+def _is_projects(job: Job, frame: FrameType) -> bool:
     if frame.f_code.co_name == "invoke_and_store_as_constant":  # in code that is being compiled
         return True
     file = frame.f_code.co_filename
