@@ -162,6 +162,15 @@ def compared_at_the_end(labels):
     return {"evaluate": evaluate}
 
 
+def in_slices(inputs):
+    def evaluate(self):
+        with torch.no_grad():
+            for part in inputs.split(8):
+                self.net.eval()(part)
+
+    return {"evaluate": evaluate}
+
+
 def generate(self):
     state = HELD_X[:1]
     with torch.no_grad():
@@ -469,6 +478,8 @@ BOTH_ARMS = {
         "health.leakage",
         "8 of 72",
     ),
+    "such a test set in slices": (in_slices(MIXED[0]), "health.leakage", "8 of 72"),
+    "slices of both sets in one tensor": (in_slices(torch.cat([X, HELD_X])), "", ""),
     "only trained rows": ({"sets": lambda _: [(X, Y)]}, "health.leakage", "every row"),
     "the training set beside the test set": (
         {"sets": lambda _: [(X, Y), (HELD_X, HELD_Y)]},

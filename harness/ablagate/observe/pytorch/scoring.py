@@ -1,17 +1,18 @@
 """The rows that models were scored on, and how they stand to the rows that were trained on.
 
-A round is the scoring between two updates. A pass is one walk through a loader, or else one call.
-Rows are compared as sets, so their order and the size of batches do not count.
+A round is the scoring between two updates. A pass is one walk through a loader or along one tensor,
+or else one call. Rows are compared as sets, so their order and the size of batches do not count.
 """
 
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from ablagate.evidence.observation import Pass, Scoring
@@ -45,6 +46,10 @@ class Scored:
     output: Any = 0.0
 
 
+class _Slices:
+    """The source of neighbouring slices of one tensor."""
+
+
 @dataclass
 class _Round:
     update: int = -1
@@ -67,6 +72,7 @@ class ScoreLog:
         self._labels: defaultdict[str, RowSet] = defaultdict(RowSet)
         self._round, self._previous = _Round(), _Round()
         self._recent: list[Words] = []
+        self._slice: tuple[tuple[int, int], object] = (0, 0), None
         self._elements = self._tokens = 0
         self._outputs = 0.0
         self._nan = False
@@ -83,6 +89,15 @@ class ScoreLog:
     def decide(self) -> None:
         self._due += self.undecided
         self.undecided.clear()
+
+    def along(self, batch: Tensor) -> object:
+        """The source of a batch from no loader: that of the one before, if it is the next slice."""
+        if batch._base is None or batch.is_nested or batch.layout is not torch.strided:
+            return object()
+        start, (place, source) = int(batch.storage_offset()), self._slice
+        source = source if place == (id(batch._base), start) else _Slices()
+        self._slice = (id(batch._base), start + batch.numel()), source
+        return source
 
     def retract(self) -> None:
         """The latest call was on the batch in training."""
@@ -142,10 +157,7 @@ class ScoreLog:
         # Calls that recur at every update, and not after the last, are part of training.
         routine = last.update < updates and last.update == self._previous.update + 1
         passes: dict[tuple[str, bool], Pass] = {}
-        for (_, dropout), parts in () if routine else last.passes.items():
-            seen, fresh = (
-                self._trained.held(np.concatenate(parts), last.update) if parts else (0, 0)
-            )
+        for seen, fresh, dropout in () if routine else self._overlaps(last):
             kind: Any = "mixed" if fresh > 0.05 * (seen + fresh) else "trained"
             kind = kind if seen > 0.01 * (seen + fresh) else "fresh"
             before = passes.get((kind, dropout), Pass(kind, 0, 0, dropout))
@@ -166,6 +178,21 @@ class ScoreLog:
             novel_until=self._trained.latest(),
         )
         return scoring, self._examples.digest(), set() if routine else last.models
+
+    def _overlaps(self, scored: _Round) -> Iterator[tuple[int, int, bool]]:
+        """For each pass: its rows that were trained on, the rest, and whether dropout was on."""
+        for (source, dropout), parts in scored.passes.items():
+            rows = np.concatenate([np.empty(0, np.int64), *parts])
+            seen, fresh = self._trained.held(rows, scored.update)
+            # One tensor may hold the whole training set, and the test set after it.
+            if (
+                isinstance(source, _Slices)
+                and parts[1:]
+                and seen >= 0.95 * len(self._trained.keys())
+            ):
+                yield from ((*self._trained.held(part, scored.update), dropout) for part in parts)
+            else:
+                yield seen, fresh, dropout
 
     def _record_trained(self) -> None:
         inputs, labels, updates = zip(*self.trained, strict=True)

@@ -398,8 +398,9 @@ class Watch:
 
     def _score(self, model: Model | None, given: Sequence[Tensor], *, certain: bool) -> None:
         data, self._evaluated = self.data, True
-        call = Scored(self.weights.updates, data.walk if data.fresh else object(), None, model)
+        call = Scored(self.weights.updates, object(), None, model)
         if given:
+            call.source = data.walk if data.fresh else self.scores.along(given[0])
             call.elements = given[0].numel()
             tokens = given[0].dtype is torch.int64 and given[0].ndim == 2
             call.tokens = call.elements * tokens
