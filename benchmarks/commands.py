@@ -48,7 +48,9 @@ def best(call, repeats=5):
 def command(*arguments, cwd=".", code=0, repeats=5):
     def call():
         done = subprocess.run([ABLAGATE, *arguments], cwd=cwd, capture_output=True, text=True)
-        assert done.returncode == code, done.stdout + done.stderr
+        assert done.returncode in ((0, 3, 4) if code is None else (code,)), (
+            done.stdout + done.stderr
+        )
 
     return best(call, repeats)
 
@@ -57,15 +59,35 @@ def row(what, seconds):
     print(f"| {what} | {seconds:.2f} s |", flush=True)
 
 
-def decided(name, root, study, outcome, code):
-    shown = subprocess.check_output([ABLAGATE, "show", study, "-f", "json"], cwd=root)
-    folder = json.loads(shown)["path"]
-    row(f"{name}: `lint`", command("lint", study, cwd=root))
-    row(f"{name}: `verify`", command("verify", folder, cwd=root))
-    row(f"{name}: `check`", command("check", study, "--expect", outcome, cwd=root))
-    row(f"{name}: `show --format html`", command("show", study, "-f", "html", cwd=root))
-    row(f"{name}: `run`, decided", command("run", study, cwd=root, code=code))
-    row(f"{name}: `ablagate.verify()`", best(lambda: ablagate.verify(Path(root, folder))))
+def decided(root, study, scratch):
+    """The seconds that each thing takes on a decided study."""
+    shown = json.loads(subprocess.check_output([ABLAGATE, "show", study, "-f", "json"], cwd=root))
+    folder, table = Path(root, shown["path"]).resolve(), Path(scratch, "table.parquet")
+    code = {"advance": 0, "close": 3, "inconclusive": 4}[shown["outcome"]]
+
+    def timed(*arguments, code=0):
+        return command(*arguments, cwd=root, code=code, repeats=3)
+
+    def export():
+        table.unlink(missing_ok=True)
+        command("export", study, table, cwd=root, repeats=1)
+
+    verdict = ablagate.verify(folder)
+    return {
+        "`lint`": timed("lint", study),
+        "`verify`": timed("verify", folder),
+        "`check`": timed("check", study, "--expect", "recorded"),
+        "`run`, decided": timed("run", study, code=code),
+        "`show --format latex`": timed("show", study, "-f", "latex"),
+        "`show --format html`": timed("show", study, "-f", "html"),
+        "`show --figures`": timed("show", study, "--figures", Path(scratch, "figures")),
+        "`power`": timed("power", study, "--pilot", folder),
+        "`export`": best(export, 3),
+        "`judge` of that": timed("judge", study, table, code=None),
+        "`ablagate.verify()`": best(lambda: ablagate.verify(folder)),
+        "`ablagate.check()`": best(lambda: ablagate.check(Path(root, study), expect="recorded")),
+        '`render(verdict, "html")`': best(lambda: ablagate.report.render(verdict, "html")),
+    }
 
 
 def large(root):
@@ -81,7 +103,6 @@ def large(root):
     study["parity"] = {"waive": {"all": "It trains no model."}}
     (root / "large.yaml").write_text(json.dumps(study | {"arms": arms, "gates": gates}))
     row("1,000 trials: `run`, once", command("run", "large.yaml", cwd=root, repeats=1))
-    decided("1,000 trials", root, "large.yaml", "advance", 0)
 
 
 def multiply(root):
@@ -104,23 +125,31 @@ def main():
     compileall.compile_dir(ablagate.__path__[0], quiet=1)  # as pip does
     print("| Command | Best of 5 |\n|---|---:|")
     row("`--help`", command("--help"))
-    if Path("ledger/ceer").exists():
-        decided("CEER", ".", "gates/ceer.yaml", "close", 3)
     with tempfile.TemporaryDirectory() as scratch:
         os.environ["ABLAGATE_KEY"] = f"{scratch}/key"
         root, study = Path(scratch, "project"), "gates/starter.yaml"
         row("`init`", command("init", root))
         row("Starter: `preflight`", command("preflight", study, cwd=root, repeats=1))
+        row("Starter: `pilot`", command("pilot", study, cwd=root, repeats=1))
         row("Starter: `run`, once", command("run", study, cwd=root, repeats=1))
-        decided("Starter", root, study, "advance", 0)
+        row("Starter: `replay`", command("replay", study, cwd=root, repeats=1))
         large(Path(scratch, "large"))
+        columns = {
+            "Starter": decided(root, study, scratch),
+            "gpt": decided("examples/gpt", "gates/components.yaml", scratch),
+            "1,000 trials": decided(Path(scratch, "large"), "large.yaml", scratch),
+        }
         multiply(root)
         row(f"{MECHANISMS:,} mechanisms: `status`", command("status", cwd=root))
+        row(f"{MECHANISMS:,} mechanisms: `status -f html`", command("status", "-fhtml", cwd=root))
         row(f"{MECHANISMS:,} mechanisms: `check`", command("check", study, cwd=root))
         text = (root / study).read_text().replace("skip:", "k998:").replace("skip-", "new-")
         (root / "gates/retry.yaml").write_text(text)
         refusal = command("run", "gates/retry.yaml", cwd=root, code=2)
         row(f"{MECHANISMS:,} mechanisms: a retry found and refused", refusal)
+    print(f"\n| On a decided study | {' | '.join(columns)} |\n|---{'|--:' * len(columns)}|")
+    for what in columns["Starter"]:
+        print(f"| {what} | {' | '.join(f'{each[what]:.2f} s' for each in columns.values())} |")
 
 
 if __name__ == "__main__":

@@ -9,6 +9,7 @@ import ablagate
 from ablagate import InputError, Refusal
 from ablagate.study import from_document
 from ablagate.workflows.diagnose import diagnose
+from ablagate.workflows.power import power
 from ablagate.workflows.register import register, reopen
 from ablagate.workflows.status import status
 from tests.lab import SCRIPT
@@ -48,6 +49,7 @@ def test_each_component_is_decided_alone_and_the_full_model_runs_once(lab):
     assert verdict.gates[0].pass_level == pytest.approx(1 - 0.05 / 3)
     assert (verdict.outcome, ablagate.verify(verdict.path).claims) == ("close", verdict.claims)
     assert "idle is less than worthwhile" in ablagate.report.render(verdict, "text")
+    assert claims[power(study, verdict.path).gate].seeds == ran.count("full")
 
 
 def test_a_closed_claim_locks_only_its_own_comparison(lab):

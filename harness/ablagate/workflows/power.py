@@ -126,10 +126,11 @@ def _read(study: Study, pilot: object) -> Results:
     evidence = store.load({file.name: file.read_bytes() for file in files if file.is_file()})
     tuning = study.tune.seeds if study.tune else ()
     evidence = {key: trial for key, trial in evidence.items() if key.seed not in tuning}
-    arms = {
-        name: replace(arm, seeds=tuple(sorted({k.seed for k in evidence if k.arm == name})) or (0,))
-        for name, arm in study.arms.items()
-    }
+    seeds = {name: sorted({key.seed for key in evidence if key.arm == name}) for name in study.arms}
+    # An arm that stopped before the rest is of a claim or a stage that was decided.
+    stopped = {name for name in seeds if 1 < len(seeds[name]) < max(map(len, seeds.values()))}
+    evidence = {key: trial for key, trial in evidence.items() if key.arm not in stopped}
+    arms = {name: replace(arm, seeds=(*(seeds[name] or [0]),)) for name, arm in study.arms.items()}
     return Results(replace(study, arms=arms), evidence, ())
 
 

@@ -68,7 +68,7 @@ def _effect(unit: Unit, effect: float | None) -> str:
 
 
 def _chance(chance: float) -> str:
-    return "<1%" if chance < 0.005 else ">99%" if chance > 0.995 else f"{chance:.0%}"
+    return "<1%" if chance <= 0.005 else ">99%" if chance > 0.995 else f"{chance:.0%}"
 
 
 def _size(size: Size) -> str:
