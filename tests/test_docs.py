@@ -97,7 +97,9 @@ def test_whole_studies_in_the_docs_are_valid(tmp_path):
         assert lint(tmp_path / "study.yaml").gates
 
 
-@pytest.mark.parametrize("page", ["ablation-tables.md", "reinforcement-learning.md"])
+@pytest.mark.parametrize(
+    "page", ["your-script.md", "ablation-tables.md", "reinforcement-learning.md"]
+)
 def test_a_page_works_from_an_empty_folder(follow, page):
     assert follow(page)
 
