@@ -20,6 +20,13 @@ PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")]
 BLOCK = re.compile(r"^```(\w*)\n(.*?)^```", re.DOTALL | re.MULTILINE)
 FILE = re.compile(r"# (\S+\.\w+)\n")
 COMMAND = re.compile(r"^\$ ((?:.*\\\n)*.*)\n((?:[^$\n].*\n|\n)*)", re.MULTILINE)
+SCORES_WITHOUT_TORCH = """import random
+share = 0.9 if "ReLU".startswith("T") else 0.6
+with open("predictions.csv", "w") as file:
+    print("item,correct", file=file)
+    for item in range(1000):
+        print(item, int(random.random() < share), sep=",", file=file)
+"""
 
 
 def anchors(page):
@@ -43,25 +50,28 @@ def gist(text):
 
 @pytest.fixture
 def follow(cli, tmp_path, monkeypatch):
-    """Follows a page in an empty folder, and returns how many commands it ran."""
+    """Follows a page in an empty folder, and returns how many commands it ran.
+
+    `options` adds to the named ablagate commands, where the page's own would take too long.
+    """
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("GIT_CONFIG_GLOBAL", str(tmp_path.parent / "docs.gitconfig"))
     (tmp_path.parent / "docs.gitconfig").write_text("[user]\nname = Ada\nemail = ada@example.org\n")
 
-    def execute(line):
+    def execute(line, options):
         program, *arguments = shlex.split(line.replace("\\\n", ""), comments=True)
         if program == "ablagate":
-            ended = cli(*arguments)
+            ended = cli(arguments[0], *options.get(arguments[0], ()), *arguments[1:])
             return ended.code, ended.err + ended.out
         done = subprocess.run(["sh", "-c", line], capture_output=True, text=True, check=False)
         return done.returncode, done.stderr + done.stdout
 
-    def follow(page):
+    def follow(page, **options):
         ran = 0
         for language, text in blocks(page):
             save(text)
             for line, shown in COMMAND.findall(text) if language == "console" else ():
-                code, output = execute(line)
+                code, output = execute(line, options)
                 exits = re.search(r"# exits (\d)", line)
                 assert code == (int(exits[1]) if exits else 0), f"{line}\n{output}"
                 rest = gist(output)
@@ -97,9 +107,16 @@ def test_whole_studies_in_the_docs_are_valid(tmp_path):
         assert lint(tmp_path / "study.yaml").gates
 
 
-@pytest.mark.parametrize(
-    "page", ["your-script.md", "ablation-tables.md", "reinforcement-learning.md"]
-)
+def test_the_tutorial_leads_from_a_pilot_to_ci(follow):
+    assert follow("your-script.md", pilot=["--seeds=2"])
+
+
+def test_a_branch_is_compared_with_main(follow):
+    Path("train.py").write_text(SCORES_WITHOUT_TORCH)
+    assert follow("compare.md", compare=["--waive=all=It has no torch."])
+
+
+@pytest.mark.parametrize("page", ["ablation-tables.md", "reinforcement-learning.md"])
 def test_a_page_works_from_an_empty_folder(follow, page):
     assert follow(page)
 

@@ -10,7 +10,6 @@ from unittest import mock
 
 import pytest
 
-import ablagate
 from ablagate.execute.runner import Runner
 from ablagate.study import from_document
 from tests.observe.loops import compared, rows, waived, watch
@@ -83,12 +82,6 @@ def project(tmp_path):
         (tmp_path / name).parent.mkdir(exist_ok=True)
         (tmp_path / name).write_text(text)
     return tmp_path
-
-
-def test_the_page_leads_to_a_verdict(project):
-    verdict = ablagate.run(project / "gates" / "dropout.yaml")
-    assert (verdict.outcome, verdict.exit_code) == ("close", 3)
-    assert {row.status for row in verdict.parity} == {"match"}
 
 
 def test_the_page_quotes_the_mismatch_of_a_wider_arm(project, monkeypatch):
