@@ -168,7 +168,7 @@ def _compare(
             yield check, unobserved("outside torch", *names)
         for pair in pairs:
             for finding in compare(pair):
-                if len(pairs) > 1 and finding.fails:
+                if pairs[-1].one.rank and finding.fails:
                     finding = replace(finding, fact=("rank", pair.one.rank, finding.fact))
                 if first:
                     yield check, replace(finding, aspect="", causes=(), advised="")
