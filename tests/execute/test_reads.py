@@ -49,6 +49,16 @@ def test_files_lists_and_absences_count_and_a_note_does_not(project, linked):
     assert len(changed_reads(project.root, recorded)) == 5
 
 
+def test_a_librarys_look_through_the_import_path_does_not_count(project, monkeypatch):
+    plugins = "import glob, os, sys\n[(os.listdir(p), glob.glob(f'{p}/*.x')) for p in sys.path[:3]]"
+    site = project.write("../site-packages/plugins.py", plugins).parent
+    monkeypatch.setenv("PYTHONPATH", f"{project.write('../code/a.py', '').parent.resolve()}:{site}")
+    project.trial("import plugins, importlib.metadata as m; list(m.distributions())")
+    assert not project.one().origin.inputs
+    project.trial("list(Path().iterdir())")
+    assert list(project.one().origin.inputs) == ["list:*"]
+
+
 def test_what_compiled_libraries_read_counts(project, linked):
     pytest.importorskip("pandas")
     safetensors = pytest.importorskip("safetensors.numpy")

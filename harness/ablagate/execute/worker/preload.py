@@ -4,6 +4,7 @@ import atexit
 import contextlib
 import ctypes
 import gc
+import pkgutil
 import sys
 import weakref
 from collections.abc import Sequence
@@ -23,6 +24,7 @@ def preload(modules: Sequence[str]) -> None:
     if "torch" in sys.modules:
         child.preload(observe.PRELOAD)
         observe.warm_up()
+    pkgutil.resolve_name("os:path")  # which compiles a pattern on first use
     libraries.index()
     libraries.imported()
     # What was loaded here is not each trial's to tear down, which for torch takes 40 ms.

@@ -19,6 +19,7 @@ from typing import Any
 from ablagate.runtime.job import Job
 from ablagate.runtime.journal import Journal
 from ablagate.runtime.tracking import links
+from ablagate.runtime.tracking.callers import caller, is_projects
 from ablagate.runtime.tracking.patterns import Patterns, split_glob
 from ablagate.runtime.tracking.places import holds_data, is_hidden, within
 
@@ -36,7 +37,6 @@ _DOWNLOAD_VARIABLES = (
     "HF_DATASETS_CACHE",
     "TORCH_HOME",
 )
-_IMPORT_SYSTEM = ("importlib", "_frozen_importlib", "pkgutil", "pkg_resources")
 
 
 class _Unwatched(threading.local):
@@ -187,17 +187,17 @@ class FileTracker:
                 mark.unlink()
 
     def _listed(self, folder: str) -> None:
-        caller = _caller()
-        module, function = caller.f_globals.get("__name__", ""), caller.f_code.co_name
+        frame = caller()
+        module, function = frame.f_globals.get("__name__", ""), frame.f_code.co_name
         globbing = module.startswith(("glob", "pathlib")) and function not in ("iterdir", "walk")
-        if not globbing and not module.startswith(_IMPORT_SYSTEM):
+        if not globbing and not module.startswith(("importlib", "_frozen_importlib")):
             self._globbed("*", False, folder)
 
     def _scanned(self, folder: str) -> None:
         """`os.walk` and `rglob` do not enter a link, where they would have entered the folder."""
         self._listed(folder)
         path = os.path.abspath(folder)
-        by_glob = _caller().f_code.co_name == "_iterdir"  # which does
+        by_glob = caller().f_code.co_name == "_iterdir"  # which does
         if within(path, self._job.root) and not by_glob and os.path.realpath(path) == path:
             with contextlib.suppress(OSError):
                 for found in list(os.scandir(path)):
@@ -209,7 +209,12 @@ class FileTracker:
     def _globbed(self, pattern: str, recursive: bool, folder: Any, *_: object) -> None:
         base = os.path.abspath(os.fsdecode(folder or "."))
         fixed, rest = split_glob(pattern if recursive else pattern.replace("**", "*"))
-        top = self._located(os.path.join(base, fixed, "file"))[1]
+        folder = os.path.normpath(os.path.join(base, fixed))
+        # Libraries look through the import path for modules and plugins.
+        on_path = any(folder == os.path.abspath(each) for each in sys.path)
+        if on_path and not is_projects(self._job, caller("os", "glob", "pathlib")):
+            return
+        top = self._located(os.path.join(folder, "file"))[1]
         if top and not self._is_shared(top) and not self._is_setting(top, 0):
             self._tell("listings", os.path.join(glob.escape(os.path.dirname(top)), rest))
 
@@ -247,13 +252,6 @@ class FileTracker:
         if (fact, name) not in self._told:
             self._told.add((fact, name))
             self._journal.write(**{fact: {name}})
-
-
-def _caller() -> Any:
-    frame = sys._getframe()
-    while frame.f_globals is globals() and frame.f_back:
-        frame = frame.f_back
-    return frame
 
 
 def _is_real_folder(path: str) -> bool:

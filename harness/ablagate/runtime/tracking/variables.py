@@ -4,14 +4,12 @@ import hashlib
 import hmac
 import os
 import re
-import sys
-from pathlib import Path
-from types import CodeType, FrameType
+from types import CodeType
 from typing import Any
 
 from ablagate.runtime.job import Job
 from ablagate.runtime.journal import Journal
-from ablagate.runtime.tracking.places import code_name
+from ablagate.runtime.tracking.callers import caller, is_projects
 
 _INCIDENTAL = re.compile(
     r"_|PWD|OLDPWD|SHLVL|SHELL|HOME|USER|USERNAME|LOGNAME|HOST|HOSTNAME|PATH|PYTHON\w+|TMPDIR"
@@ -21,7 +19,7 @@ _INCIDENTAL = re.compile(
     r"|LD_LIBRARY_PATH|JOB_?ID|MASTER_(ADDR|PORT)|\w+_VISIBLE_DEVICES|\w+_(NUM|MAXIMUM)_THREADS"
 )
 """They say where a run was started, or ablagate sets them. They are no setting of the study."""
-_GO_BETWEENS = ("os", "collections.abc", "posixpath", "omegaconf", __name__)
+_GO_BETWEENS = ("os", "collections.abc", "posixpath", "omegaconf")
 
 
 def counts(name: str) -> bool:
@@ -47,14 +45,14 @@ def install(job: Job, journal: Journal) -> None:
 
     def note(key: Any) -> bool:
         if isinstance(key, str) and key not in noted:
-            frame = _caller()
-            if (frame.f_code, frame.f_lasti) not in copying and _is_projects(job, frame):
+            frame = caller(*_GO_BETWEENS)
+            if (frame.f_code, frame.f_lasti) not in copying and is_projects(job, frame):
                 noted.add(key)
                 journal.write(variables={key})
         return True
 
     def note_copy() -> bool:
-        frame = _caller()
+        frame = caller(*_GO_BETWEENS)
         copying.add((frame.f_code, frame.f_lasti))
         return True
 
@@ -70,23 +68,3 @@ def install(job: Job, journal: Journal) -> None:
     for function in (note, note_copy):
         vars(function)["_dynamo_marked_constant"] = True
     kind.__getitem__, kind.__iter__ = noting_get, noting_iterate
-
-
-def _caller() -> FrameType:
-    frame = sys._getframe()
-    while frame.f_back and _is_go_between(frame.f_globals.get("__name__")):
-        frame = frame.f_back
-    return frame
-
-
-def _is_projects(job: Job, frame: FrameType) -> bool:
-    if frame.f_code.co_name == "invoke_and_store_as_constant":  # in code that is being compiled
-        return True
-    file = frame.f_code.co_filename
-    if file.startswith("<"):
-        return file == "<string>" and frame.f_globals.get("__name__") == "__main__"
-    return code_name(Path(job.project), job.original(os.path.abspath(file))) is not None
-
-
-def _is_go_between(module: object) -> bool:
-    return module in _GO_BETWEENS or str(module).partition(".")[0] in _GO_BETWEENS
