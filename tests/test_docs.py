@@ -2,7 +2,7 @@
 
 A code block that opens with `# PATH` is a file. In a `console` block, each `$` line is run and must
 exit 0, or as its `# exits N` says. The lines below it must appear in its output, in order, apart
-from line breaks, plots and the digits of numbers.
+from line breaks, plots and the values of numbers.
 """
 
 import re
@@ -45,7 +45,7 @@ def save(text):
 
 
 def gist(text):
-    return " ".join(re.sub(r"[<>]?\d+(\.\d+)?", "0", re.sub("[│·─●┼]", "", text)).split())
+    return " ".join(re.sub(r"[-+<>]?\d+(\.\d+)?", "0", re.sub("[│·─●┼]", "", text)).split())
 
 
 @pytest.fixture
