@@ -3,7 +3,7 @@
 import pytest
 
 from ablagate.errors import InputError
-from ablagate.study.satisfiable import check_satisfiable
+from ablagate.study.language.satisfiable import check_satisfiable
 from tests.judging.bench import study
 
 METRICS = {"acc": {"mean": "x", "unit": "percent"}, "double": "2 * x"}

@@ -6,8 +6,8 @@ from torch.nn import functional as F
 
 from ablagate.evidence.records import TrialEvidence
 from ablagate.judging.parity.differences import differences
-from ablagate.report.differences import differences_section, worded_difference
 from ablagate.report.model import PAGE
+from ablagate.report.sections.differences import differences_section, worded_difference
 from ablagate.study.plan import TrialKey
 from tests.observe.loops import Loop, Net, observe, study, variant
 

@@ -5,8 +5,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from ablagate.errors import InputError
-from ablagate.study.expression import Binary, Call, Negate, Number, Term, directions
-from ablagate.study.parser import parse_arm, parse_claim
+from ablagate.study.language.expression import Binary, Call, Negate, Number, Term, directions
+from ablagate.study.language.parser import parse_arm, parse_claim
 
 
 def value(node):

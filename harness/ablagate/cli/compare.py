@@ -54,7 +54,7 @@ def compare(
 ) -> None:
     """Decide whether a code change beats its base."""
     from ablagate.report import render
-    from ablagate.report.changes import pull_request_line
+    from ablagate.report.sections.changes import pull_request_line
     from ablagate.study.files import shown
     from ablagate.workflows.compare import Request, write_study
     from ablagate.workflows.run import run

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from ablagate.study.expression import Scalar
+from ablagate.study.language.expression import Scalar
 
 
 def plain(value: Scalar) -> Scalar:

@@ -21,7 +21,7 @@ from ablagate.evidence.curves import SCHEMA, Curve
 from ablagate.evidence.observation import Observation
 from ablagate.evidence.records import Evidence, Origin, TrialEvidence
 from ablagate.evidence.sharing import sharing
-from ablagate.study.expression import Scalar
+from ablagate.study.language.expression import Scalar
 from ablagate.study.plan import TrialKey
 
 INDEX = "trials.jsonl"

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ablagate.errors import TrialCrashed, missing_extra
-from ablagate.study.expression import arm_at
 from ablagate.study.files import shown
+from ablagate.study.language.expression import arm_at
 from ablagate.study.plan import Study, TrialKey
 
 MAX_LOGS_SHOWN = 2

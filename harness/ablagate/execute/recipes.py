@@ -19,7 +19,7 @@ from ablagate.execute.workspace.snapshots import Snapshots
 from ablagate.runtime import command, libraries
 from ablagate.runtime.job import CACHE, Job
 from ablagate.runtime.tracking.links import is_shared, shared_folders
-from ablagate.study.expression import Name, Point, terms, walk
+from ablagate.study.language.expression import Name, Point, terms, walk
 from ablagate.study.launch import Flags
 from ablagate.study.loading.document import choices
 from ablagate.study.plan import Arm, Study, TrialKey

@@ -12,7 +12,7 @@ from ablagate.evidence.arrays import decoded, encode, from_numpy, texts
 from ablagate.evidence.labels import plain, spelling
 from ablagate.importers.rows import RUN_NAMES, block, column_named, joined, renamed, with_column
 from ablagate.importers.tables import folded
-from ablagate.study.expression import Scalar, terms
+from ablagate.study.language.expression import Scalar, terms
 from ablagate.study.plan import Study
 from ablagate.study.reads import base_terms, column_names, metric_of
 from ablagate.study.results import Table

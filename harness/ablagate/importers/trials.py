@@ -25,7 +25,7 @@ from ablagate.importers.formats import in_order, trackers
 from ablagate.importers.rows import as_declared, chosen, joined, renamed, undeclared, with_column
 from ablagate.importers.tables import folded
 from ablagate.study import results
-from ablagate.study.expression import Name, Point, Scalar, arm_at, terms, walk
+from ablagate.study.language.expression import Name, Point, Scalar, arm_at, terms, walk
 from ablagate.study.plan import Arm, Study, TrialKey
 from ablagate.study.reads import column_names
 from ablagate.study.words import first_few

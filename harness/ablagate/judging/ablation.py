@@ -10,7 +10,7 @@ from ablagate.judging.data.errors import EvidenceError
 from ablagate.judging.data.selection import Selector
 from ablagate.judging.gates import judge_gate
 from ablagate.judging.verdict import ArmResult, GroupResult
-from ablagate.study.expression import Claim, Point, Term, terms
+from ablagate.study.language.expression import Claim, Point, Term, terms
 from ablagate.study.plan import Gate
 from ablagate.study.reads import base_terms, metric_of, shares
 

@@ -12,7 +12,7 @@ from ablagate.judging.data.frames import Kind
 from ablagate.judging.data.reader import Group, evaluate
 from ablagate.judging.data.readings import Reading, blocks_in, require_same_cohorts
 from ablagate.judging.data.selection import Luck, Selector
-from ablagate.study.expression import Comparison, Number, Scalar, Term, terms
+from ablagate.study.language.expression import Comparison, Number, Scalar, Term, terms
 from ablagate.study.plan import Gate
 from ablagate.study.reads import metric_of, shares, sums
 

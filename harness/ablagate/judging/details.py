@@ -14,7 +14,7 @@ from ablagate.judging.data.errors import EvidenceError
 from ablagate.judging.data.readings import Reading
 from ablagate.judging.data.selection import Selector
 from ablagate.judging.verdict import CurveResult, Flips
-from ablagate.study.expression import terms
+from ablagate.study.language.expression import terms
 from ablagate.study.plan import Gate, Study
 from ablagate.study.reads import base_terms, metric_of
 

@@ -20,7 +20,7 @@ from ablagate.judging.data.selection import Selector
 from ablagate.judging.stats.bounds import VERSIONS, Bounds
 from ablagate.judging.stats.looks import risk_at
 from ablagate.judging.verdict import Fact, GateResult, GateStatus, GroupResult, Look
-from ablagate.study.expression import terms
+from ablagate.study.language.expression import terms
 from ablagate.study.plan import MEASURED, Gate, Study
 from ablagate.study.reads import left_to_chance
 

@@ -17,7 +17,7 @@ from ablagate.judging.data.selection import Selector
 from ablagate.judging.gates import look_at, look_of
 from ablagate.judging.stages import Step
 from ablagate.judging.verdict import Look
-from ablagate.study.expression import terms
+from ablagate.study.language.expression import terms
 from ablagate.study.plan import Gate, Study, TrialKey
 from ablagate.study.reads import base_terms, column_names, metric_of
 

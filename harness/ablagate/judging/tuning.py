@@ -20,7 +20,7 @@ from ablagate.judging.parity.waivers import waiver_line, waiver_name
 from ablagate.judging.verdict import Fact, GroupResult, Selection
 from ablagate.study.contrast import opposed
 from ablagate.study.controls import HELD, tuning, with_config
-from ablagate.study.expression import Point, Scalar, Term, directions
+from ablagate.study.language.expression import Point, Scalar, Term, directions
 from ablagate.study.parity import ParityGroup
 from ablagate.study.plan import Study, TrialKey
 

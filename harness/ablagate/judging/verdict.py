@@ -6,7 +6,7 @@ from typing import Any, Literal
 from ablagate.judging.findings import Difference, ParityResult
 from ablagate.judging.provenance import Provenance
 from ablagate.study.changes import Change
-from ablagate.study.expression import Scalar
+from ablagate.study.language.expression import Scalar
 from ablagate.study.plan import Role
 
 Outcome = Literal["advance", "close", "inconclusive", "void"]

@@ -26,7 +26,7 @@ from ablagate.judging.gates import look_at
 from ablagate.judging.stats.bounds import Noise
 from ablagate.power import forecast
 from ablagate.study.contrast import opposed
-from ablagate.study.expression import Call, Term, directions, terms, walk
+from ablagate.study.language.expression import Call, Term, directions, terms, walk
 from ablagate.study.plan import Gate, Study
 
 MAX_BRANCHES = 200

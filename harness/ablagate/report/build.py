@@ -8,17 +8,17 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from ablagate.judging.verdict import Verdict
-from ablagate.report import charts, summary
-from ablagate.report.arms import arms_section
-from ablagate.report.caveats import caveats
-from ablagate.report.changes import changes_section
 from ablagate.report.claims import with_one_unit
-from ablagate.report.differences import differences_section
-from ablagate.report.flips import flips_section
-from ablagate.report.gates import forest_section
-from ablagate.report.history import history_section
 from ablagate.report.model import Item, Items, Prose, Report, Room, Section
-from ablagate.report.parity import parity_section
+from ablagate.report.sections import charts, summary
+from ablagate.report.sections.arms import arms_section
+from ablagate.report.sections.caveats import caveats
+from ablagate.report.sections.changes import changes_section
+from ablagate.report.sections.differences import differences_section
+from ablagate.report.sections.flips import flips_section
+from ablagate.report.sections.gates import forest_section
+from ablagate.report.sections.history import history_section
+from ablagate.report.sections.parity import parity_section
 from ablagate.report.words import grouped, left_out, listed, one_line
 
 ANY_STUDY = "STUDY"

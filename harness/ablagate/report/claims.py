@@ -4,8 +4,8 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from ablagate.judging.verdict import ArmResult, GateResult, Verdict
-from ablagate.report.figures import Unit
-from ablagate.study.expression import (
+from ablagate.report.numbers import Unit
+from ablagate.study.language.expression import (
     Binary,
     Call,
     Expression,
@@ -16,7 +16,7 @@ from ablagate.study.expression import (
     terms,
     walk,
 )
-from ablagate.study.parser import parse_claim
+from ablagate.study.language.parser import parse_claim
 
 
 def unit_of(gate: GateResult) -> Unit:

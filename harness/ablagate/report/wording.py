@@ -5,8 +5,8 @@ from dataclasses import replace
 from ablagate.judging.findings import ParityResult
 from ablagate.judging.verdict import GateResult, Verdict
 from ablagate.report.curves import curve_note
-from ablagate.report.differences import worded_difference
 from ablagate.report.findings import worded_row
+from ablagate.report.sections.differences import worded_difference
 from ablagate.report.words import listed
 
 CHECKPOINTS_ONLY = "these checkpoints only"

@@ -29,10 +29,10 @@ def load(
     `registered` may know the document and its project root, and answer with the plan on record.
     """
     from ablagate.study.files import read_document, root_of_study, shown
+    from ablagate.study.language.satisfiable import check_satisfiable
     from ablagate.study.lint import check_comparisons
     from ablagate.study.loading.build import build
     from ablagate.study.loading.document import Document
-    from ablagate.study.satisfiable import check_satisfiable
 
     file = Path(os.path.realpath(path))
     document, root = Document(read_document(file), shown(file)), root_of_study(file)

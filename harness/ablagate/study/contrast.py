@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from ablagate.study.expression import Point, Term, directions
+from ablagate.study.language.expression import Point, Term, directions
 from ablagate.study.plan import Arm, Gate, Study, TrialKey
 from ablagate.study.reads import base_terms, column_names, metric_of
 

@@ -7,7 +7,7 @@ from fractions import Fraction
 from typing import Any
 
 from ablagate.study.contrast import flattened
-from ablagate.study.expression import Claim, Term
+from ablagate.study.language.expression import Claim, Term
 from ablagate.study.parity import ParityGroup
 from ablagate.study.plan import Arm, Gate, Match, Stage, Study, TrialKey, with_settings
 from ablagate.study.reads import lineage

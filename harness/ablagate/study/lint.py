@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 from ablagate.errors import InputError
 from ablagate.study.contrast import opposed
-from ablagate.study.expression import Name, Term, directions, terms, walk
 from ablagate.study.flags import check_flags
+from ablagate.study.language.expression import Name, Term, directions, terms, walk
 from ablagate.study.plan import MEASURED, Gate, Select, Study, Where
 from ablagate.study.reads import base_terms
 

@@ -7,7 +7,7 @@ from fractions import Fraction
 from typing import Any
 
 from ablagate.study.contrast import flattened
-from ablagate.study.expression import Name, Number, terms, walk
+from ablagate.study.language.expression import Name, Number, terms, walk
 from ablagate.study.plan import Arm, Gate, Metric, Study
 
 Meaning = dict[tuple[str, ...], object]

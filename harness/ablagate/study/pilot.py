@@ -7,7 +7,7 @@ from typing import Any
 
 from ablagate.errors import InputError
 from ablagate.study.contrast import flattened
-from ablagate.study.expression import Binary, Claim, Expression, Term
+from ablagate.study.language.expression import Binary, Claim, Expression, Term
 from ablagate.study.loading.document import choices
 from ablagate.study.plan import Arm, Gate, Stage, Study, Where, with_settings
 

@@ -15,7 +15,15 @@ from typing import Annotated, Any, Literal, NamedTuple, Self
 from ablagate.errors import Location
 from ablagate.study.changes import Change
 from ablagate.study.curves import CurveValue
-from ablagate.study.expression import Claim, Expression, Number, Point, Scalar, arm_at, terms
+from ablagate.study.language.expression import (
+    Claim,
+    Expression,
+    Number,
+    Point,
+    Scalar,
+    arm_at,
+    terms,
+)
 from ablagate.study.launch import Launch
 from ablagate.study.parity import ParityGroup
 from ablagate.study.results import Table
@@ -41,7 +49,7 @@ class _AsText:
     def __get_pydantic_core_schema__(self, *_: object) -> Any:
         from pydantic_core import core_schema
 
-        from ablagate.study import parser
+        from ablagate.study.language import parser
 
         return core_schema.no_info_after_validator_function(
             getattr(parser, self.parser),

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from fractions import Fraction
 
-from ablagate.study.expression import (
+from ablagate.study.language.expression import (
     Binary,
     Call,
     Expression,

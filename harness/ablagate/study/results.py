@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
-from ablagate.study.expression import Scalar
+from ablagate.study.language.expression import Scalar
 
 Format = Literal["lm-eval", "inspect", "tensorboard", "mlflow", "wandb", "trainer"]
 POSITION = "row"

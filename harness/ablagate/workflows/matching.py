@@ -8,7 +8,7 @@ from fractions import Fraction
 from ablagate.errors import InputError, TrialCrashed
 from ablagate.execute.runner import Event, Runner
 from ablagate.study.controls import match_tolerance, sizes, with_config
-from ablagate.study.expression import Claim, Term
+from ablagate.study.language.expression import Claim, Term
 from ablagate.study.parity import ParityGroup
 from ablagate.study.plan import Arm, Gate, Match, Stage, Study, TrialKey
 

@@ -19,7 +19,7 @@ from ablagate.power.forecast import Noise, PowerReport
 from ablagate.power.model import seed_noise
 from ablagate.report.wording import worded
 from ablagate.study import PathLike
-from ablagate.study.expression import Term
+from ablagate.study.language.expression import Term
 from ablagate.study.lint import check_entry_points
 from ablagate.study.pilot import as_pilot, with_values
 from ablagate.study.plan import Study

@@ -8,9 +8,9 @@ from ablagate.errors import InputError, TrialCrashed
 from ablagate.evidence.records import TrialEvidence
 from ablagate.execute.crashes import Unusable
 from ablagate.execute.foreground import run_in_foreground
-from ablagate.study.expression import arm_at
+from ablagate.study.language.expression import arm_at
+from ablagate.study.language.parser import parse_arm
 from ablagate.study.loading.document import choices
-from ablagate.study.parser import parse_arm
 from ablagate.study.plan import Study, TrialKey
 from ablagate.workflows.project import Project
 

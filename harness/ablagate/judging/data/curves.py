@@ -22,7 +22,7 @@ from ablagate.evidence.records import Evidence, TrialEvidence
 from ablagate.judging.data.errors import EvidenceError
 from ablagate.judging.findings import Fact
 from ablagate.study.curves import CurveValue
-from ablagate.study.expression import terms
+from ablagate.study.language.expression import terms
 from ablagate.study.plan import Study, TrialKey
 from ablagate.study.reads import base_terms
 from ablagate.study.words import first_few

@@ -16,7 +16,7 @@ from ablagate.evidence.records import Evidence, TrialEvidence
 from ablagate.judging.data.curves import Curves, Series
 from ablagate.judging.data.errors import EvidenceError
 from ablagate.judging.data.layouts import ABSENT, Filter, Layout, has_column, place
-from ablagate.study.expression import Point, Scalar, arm_at
+from ablagate.study.language.expression import Point, Scalar, arm_at
 from ablagate.study.plan import MEASURED, Study, TrialKey, Where
 from ablagate.study.reads import deciding_labels
 from ablagate.study.words import first_few

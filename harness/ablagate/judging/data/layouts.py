@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 
 from ablagate.evidence.arrays import Array, decoded, encode, from_numpy, is_number, to_numpy
 from ablagate.evidence.labels import plain, spelling
-from ablagate.study.expression import Scalar
+from ablagate.study.language.expression import Scalar
 from ablagate.study.plan import TrialKey
 
 Filter = tuple[tuple[str, frozenset[int]], ...]

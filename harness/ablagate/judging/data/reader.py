@@ -12,7 +12,16 @@ from ablagate.judging.data.estimates import Estimate, Quantity
 from ablagate.judging.data.frames import Column, Frames, View
 from ablagate.judging.data.layouts import Layout
 from ablagate.judging.data.readings import Reading, Scope, blocks_in, require_labels, rows_in
-from ablagate.study.expression import Binary, Call, Expression, Negate, Number, Point, Term, arm_at
+from ablagate.study.language.expression import (
+    Binary,
+    Call,
+    Expression,
+    Negate,
+    Number,
+    Point,
+    Term,
+    arm_at,
+)
 from ablagate.study.plan import TrialKey, Where
 from ablagate.study.reads import base_terms, column_names, metric_of, written_out
 from ablagate.study.words import first_few

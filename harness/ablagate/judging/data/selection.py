@@ -12,7 +12,7 @@ from ablagate.judging.data.frames import View
 from ablagate.judging.data.reader import Reader, Target
 from ablagate.judging.data.readings import Reading
 from ablagate.judging.verdict import Selection
-from ablagate.study.expression import Point, Term, directions
+from ablagate.study.language.expression import Point, Term, directions
 from ablagate.study.plan import Arm, Gate, Select
 
 

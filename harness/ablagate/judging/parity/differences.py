@@ -11,7 +11,7 @@ from ablagate.evidence.records import Evidence
 from ablagate.evidence.series import Series
 from ablagate.judging.findings import Difference, Fact
 from ablagate.study.contrast import flattened, opposed
-from ablagate.study.expression import Point, arm_at
+from ablagate.study.language.expression import Point, arm_at
 from ablagate.study.plan import Study
 
 _NOTABLE = 0.05

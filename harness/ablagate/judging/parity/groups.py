@@ -14,7 +14,7 @@ from ablagate.judging.parity.findings import Finding, mismatch, unobserved
 from ablagate.judging.parity.health import health
 from ablagate.judging.parity.pair import Pair
 from ablagate.judging.parity.waivers import waiver_name
-from ablagate.study.expression import arm_at
+from ablagate.study.language.expression import arm_at
 from ablagate.study.parity import ParityGroup, shared_sweeps
 from ablagate.study.plan import Study, TrialKey
 

@@ -16,7 +16,7 @@ from ablagate.judging.findings import Fact, ParityResult
 from ablagate.judging.parity.findings import mismatch
 from ablagate.judging.parity.waivers import waiver_line
 from ablagate.study.contrast import opposed
-from ablagate.study.expression import Term
+from ablagate.study.language.expression import Term
 from ablagate.study.plan import Gate, Study
 from ablagate.study.reads import lineage
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from ablagate.judging.verdict import Verdict
 from ablagate.report.formats import junit, markdown
 from ablagate.report.model import Block, Item, Items, Prose
-from ablagate.report.summary import brief, labels
+from ablagate.report.sections.summary import brief, labels
 from ablagate.report.words import counted
 
 if TYPE_CHECKING:

@@ -10,9 +10,9 @@ from ablagate.judging.provenance import State
 from ablagate.judging.verdict import GateResult, Verdict
 from ablagate.report.axis import Estimate
 from ablagate.report.claims import unit_of
-from ablagate.report.figures import Unit
 from ablagate.report.model import SCREEN, Block, Grid, Item, Items, Prose
-from ablagate.report.summary import brief, outcome_word
+from ablagate.report.numbers import Unit
+from ablagate.report.sections.summary import brief, outcome_word
 from ablagate.report.words import counted, foremost, grouped, labelled, left_out, listed
 
 if TYPE_CHECKING:

@@ -8,9 +8,9 @@ from rich.text import Text
 
 from ablagate.power.forecast import WANTED, Noise, PowerReport, Scenario, Size
 from ablagate.report.axis import Estimate
-from ablagate.report.figures import Unit
 from ablagate.report.formats.terminal import print_blocks
 from ablagate.report.model import Item, Items
+from ablagate.report.numbers import Unit
 from ablagate.report.words import counted, duration, visible
 
 

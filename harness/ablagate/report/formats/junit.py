@@ -10,10 +10,10 @@ from typing import Literal, NamedTuple
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from ablagate.judging.verdict import Verdict
-from ablagate.report.caveats import caveats, remarks
-from ablagate.report.changes import sentences
-from ablagate.report.gates import account
-from ablagate.report.summary import brief, labels, outcome_word
+from ablagate.report.sections.caveats import caveats, remarks
+from ablagate.report.sections.changes import sentences
+from ablagate.report.sections.gates import account
+from ablagate.report.sections.summary import brief, labels, outcome_word
 from ablagate.report.words import listed, one_line, visible
 
 Result = Literal["failure", "error", "skipped"]

@@ -8,13 +8,13 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from ablagate.judging.verdict import Verdict
-from ablagate.report.arms import arms_section
-from ablagate.report.caveats import caveats, remarks
-from ablagate.report.changes import sentences
 from ablagate.report.claims import with_one_unit
 from ablagate.report.model import PAGE, Grid, Prose
-from ablagate.report.paper import DELTA, TICK, paper_table
-from ablagate.report.summary import brief, labels, outcome_word
+from ablagate.report.sections.arms import arms_section
+from ablagate.report.sections.caveats import caveats, remarks
+from ablagate.report.sections.changes import sentences
+from ablagate.report.sections.paper import DELTA, TICK, paper_table
+from ablagate.report.sections.summary import brief, labels, outcome_word
 from ablagate.report.words import visible
 
 _LINE = 88

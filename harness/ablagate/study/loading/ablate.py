@@ -2,7 +2,7 @@
 
 import re
 
-from ablagate.study.expression import quoted
+from ablagate.study.language.expression import quoted
 from ablagate.study.loading import schema
 from ablagate.study.loading.arms import goal_of, merged
 from ablagate.study.loading.document import Document, choices

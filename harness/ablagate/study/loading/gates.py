@@ -4,11 +4,11 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from fractions import Fraction
 
-from ablagate.study.expression import Claim, Number, Term, terms
+from ablagate.study.language.expression import Claim, Number, Term, terms
+from ablagate.study.language.parser import parse_amount, parse_claim
 from ablagate.study.loading import schema
 from ablagate.study.loading.arms import where_of
 from ablagate.study.loading.document import Document, KeyPath, choices
-from ablagate.study.parser import parse_amount, parse_claim
 from ablagate.study.plan import Arm, Gate, Metric, Stage
 from ablagate.study.reads import left_to_chance
 

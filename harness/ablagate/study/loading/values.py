@@ -16,7 +16,7 @@ from pydantic import (
     model_validator,
 )
 
-from ablagate.study.expression import Scalar
+from ablagate.study.language.expression import Scalar
 
 T = TypeVar("T")
 Text = Annotated[str, Field(min_length=1, pattern=r"\S")]

@@ -13,7 +13,7 @@ from typing import Any
 import yaml
 
 from ablagate.errors import InputError, Location
-from ablagate.study.expression import Scalar
+from ablagate.study.language.expression import Scalar
 
 MAX_BYTES = 1_000_000
 MAX_DEPTH = 32

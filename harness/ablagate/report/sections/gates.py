@@ -8,8 +8,8 @@ from dataclasses import replace
 from ablagate.judging.verdict import GateResult, GroupResult
 from ablagate.report.axis import Axis, Estimate
 from ablagate.report.claims import summed, unit_of
-from ablagate.report.figures import Unit
 from ablagate.report.model import MAX_SEEDS, Block, Forest, Plot, Prose, Room, Row, Scale, Section
+from ablagate.report.numbers import Unit
 from ablagate.report.words import counted, foremost, group_name, grouped, labelled, left_out, listed
 
 WITHIN_NOISE = "within noise: its bounds would leave it undecided"

@@ -9,8 +9,8 @@ from collections.abc import Iterator
 from ablagate.judging.verdict import ClaimResult, Verdict
 from ablagate.report.axis import Estimate
 from ablagate.report.claims import unit_of
-from ablagate.report.gates import account
 from ablagate.report.model import Block, Item, Items, Paste, Prose
+from ablagate.report.sections.gates import account
 from ablagate.report.wording import CHECKPOINTS_ONLY
 from ablagate.report.words import counted, grouped, labelled, left_out, listed
 from ablagate.study.checks import CHECKS

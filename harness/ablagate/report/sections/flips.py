@@ -4,8 +4,8 @@ from collections.abc import Iterator, Sequence
 
 from ablagate.judging.verdict import Flips
 from ablagate.report.axis import Estimate
-from ablagate.report.figures import Unit
 from ablagate.report.model import Block, Grid, Prose, Section
+from ablagate.report.numbers import Unit
 from ablagate.report.words import counted
 
 

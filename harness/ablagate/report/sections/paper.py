@@ -9,15 +9,15 @@ from dataclasses import replace
 from itertools import permutations
 
 from ablagate.judging.verdict import ArmResult, GateResult, Verdict
-from ablagate.report.arms import arm_name, cell_of, metric_name
 from ablagate.report.axis import Estimate
 from ablagate.report.claims import name_of
-from ablagate.report.figures import Unit
 from ablagate.report.model import PAGE, Grid
-from ablagate.report.summary import headline, labels, outcome_word
+from ablagate.report.numbers import Unit
+from ablagate.report.sections.arms import arm_name, cell_of, metric_name
+from ablagate.report.sections.summary import headline, labels, outcome_word
 from ablagate.report.words import counted, grouped, listed, one_line
-from ablagate.study.expression import Binary, Term, arm_at, terms
-from ablagate.study.parser import parse_claim
+from ablagate.study.language.expression import Binary, Term, arm_at, terms
+from ablagate.study.language.parser import parse_claim
 
 TICK, DELTA = "\N{CHECK MARK}", "\N{GREEK CAPITAL LETTER DELTA}"
 

@@ -12,7 +12,15 @@ from collections.abc import Iterator
 from fractions import Fraction
 
 from ablagate.errors import InputError
-from ablagate.study.expression import Binary, Call, Comparison, Expression, Negate, Number, Term
+from ablagate.study.language.expression import (
+    Binary,
+    Call,
+    Comparison,
+    Expression,
+    Negate,
+    Number,
+    Term,
+)
 from ablagate.study.plan import MEASURED, Gate, Study
 from ablagate.study.reads import metric_of, shares, sums, written_out
 

@@ -19,7 +19,7 @@ from functools import lru_cache
 from typing import Literal, NoReturn, cast, get_args
 
 from ablagate.errors import InputError
-from ablagate.study.expression import (
+from ablagate.study.language.expression import (
     Binary,
     Call,
     Claim,

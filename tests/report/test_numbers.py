@@ -5,7 +5,7 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from ablagate.report.axis import ASCII, CELLS, Axis, Estimate
-from ablagate.report.figures import Unit
+from ablagate.report.numbers import Unit
 
 POINTS = Unit(percent=True, difference=True)
 NUMBERS = st.floats(allow_nan=False, allow_infinity=False) | st.floats(-2, 2)

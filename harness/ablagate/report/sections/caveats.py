@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from ablagate.judging.verdict import Verdict
 from ablagate.report.claims import name_of
-from ablagate.report.gates import notes_of
+from ablagate.report.sections.gates import notes_of
 from ablagate.report.wording import CHECKPOINTS_ONLY
 from ablagate.report.words import counted, grouped, labelled, listed
 from ablagate.study.checks import CHECKS

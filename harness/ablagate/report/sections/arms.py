@@ -4,11 +4,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from ablagate.judging.verdict import ArmResult, Selection, Verdict
-from ablagate.report import charts
 from ablagate.report.axis import Estimate
 from ablagate.report.claims import Aim, aims, name_of
-from ablagate.report.figures import Unit
 from ablagate.report.model import Block, Grid, Prose, Room, Section
+from ablagate.report.numbers import Unit
+from ablagate.report.sections import charts
 from ablagate.report.words import counted, group_name, grouped, labelled, left_out, listed
 
 _TABLES_BY_COHORT = 4

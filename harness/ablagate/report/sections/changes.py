@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 
 from ablagate.judging.verdict import Verdict
-from ablagate.report.gates import account
 from ablagate.report.model import Block, Listing, Prose, Room, Section
-from ablagate.report.summary import headline, labels, outcome_word
+from ablagate.report.sections.gates import account
+from ablagate.report.sections.summary import headline, labels, outcome_word
 from ablagate.report.words import left_out, listed, one_line
 
 LINES_PER_ENTRY = 4
