@@ -13,11 +13,12 @@ from ablagate.execute.runner import Runner
 from ablagate.study import from_document
 
 DRIVER = """
-import json, sys
+import json, signal, sys
 from pathlib import Path
 from ablagate.execute.runner import Runner
 from ablagate.study import from_document
 
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job inherits "ignore"
 study = from_document(json.loads(sys.argv[1]), root=Path.cwd())
 with Runner(study, notify=lambda e: print(e.kind, flush=True), **json.loads(sys.argv[2])) as runner:
     evidence = runner.run(study.trials_for(study.gates))

@@ -5,7 +5,7 @@ import pytest
 
 from ablagate import InputError
 from ablagate.study import load
-from ablagate.study.contrast import contrasts
+from ablagate.study.contrast import comparisons, main
 
 ROOT = Path(__file__).parents[2]
 
@@ -23,8 +23,5 @@ def test_the_two_studies_share_their_steps_and_no_main_contrast():
     depth, stop = (load(ROOT / f"gates/merited-{name}.yaml") for name in ("depth", "stop"))
     shared = set(depth.trials_for(depth.gates)) & set(stop.trials_for(stop.gates))
     assert {trial.arm for trial in shared} == {"questions", "heads", "trajectories", "static"}
-    one, other = (
-        {c for gate in study.gates for c, rank in contrasts(study, gate).items() if rank == 0}
-        for study in (depth, stop)
-    )
+    one, other = (main(comparisons(study, study.gates)) for study in (depth, stop))
     assert one and other and one.isdisjoint(other)
