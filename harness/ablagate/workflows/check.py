@@ -74,7 +74,10 @@ class Checker:
             stale = project.stale(entry.record, merged=True) if today else []
             if stale and expect == "advance":
                 message = f"It advanced, but on other code or inputs than today's:{bullets(stale)}"
-                raise Refusal(message, fix=f"Run it again: ablagate run {project.shown}")
+                fix = f"Run it again: ablagate run {project.shown}"
+                if any({*stale} <= change.files.keys() for change in verdict.changes.values()):
+                    fix = f"Merge or apply the change that advanced.\nEdited since? {fix}"
+                raise Refusal(message, fix=fix)
             if "advance" in entry.record.outcomes.values():
                 standing = Standing(project.study, project.code, self.ledgers[project.root])
                 standing.check_merged(entry.record.provenance)

@@ -144,7 +144,8 @@ class _Resolver:
             raise InputError(
                 f"{arm.patch} does not apply to {_source(replace(arm, patch=None))}:\n{error}",
                 at=arm.at,
-                fix="Make it again with `git diff`, or name the commit that it fits in `git`.",
+                fix="Make it again with `git diff`. If it has been applied, or fits an older "
+                "commit, name that commit in `git`.",
             ) from None
 
     def _altered(self, old: str, new: str) -> Iterator[str]:

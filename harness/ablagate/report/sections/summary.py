@@ -138,10 +138,11 @@ def next_steps(verdict: Verdict, study: str, folder: str) -> Iterator[Block]:
         name = verdict.mechanism
         in_yaml = name if _PLAIN_YAML.fullmatch(name) else json.dumps(name, ensure_ascii=False)
         scope = f" for {labelled(history.scope)}" if history and history.scope else ""
-        closed = listed(claim.name for claim in verdict.claims if claim.outcome == "close")
-        what = f"Only the comparison of {closed}" if closed else "The mechanism"
+        closed = [claim.name for claim in verdict.claims if claim.outcome == "close"]
+        what = f"Only {listed(closed)}" if closed else "The mechanism"
         yield Prose(
-            f"{what} is closed{scope}. New code, or another model or data set, may go on with:"
+            f"{what} {'are' if closed[1:] else 'is'} closed{scope}. New code, or another model or "
+            "data set, may go on with:"
         )
         yield Paste("mechanism: NEW-NAME", at_margin=True)
         yield Paste(f"succeeds: {{mechanism: {in_yaml}, because: TEXT}}", at_margin=True)
@@ -163,7 +164,9 @@ def next_steps(verdict: Verdict, study: str, folder: str) -> Iterator[Block]:
         yield Prose("These are not the terms first registered, so CI accepts it only with:")
         yield command("check", f"--accept {shlex.quote(study)}")
     else:
-        yield from (Prose("Commit ledger/, and assert the verdict in CI:"), command("check"))
+        merged = ", once the change is merged or applied" * bool(verdict.changes)
+        yield Prose(f"Commit ledger/, and assert the verdict in CI{merged}:")
+        yield command("check")
 
 
 def _after_void(verdict: Verdict, amend: Paste) -> Iterator[Block]:
@@ -199,10 +202,14 @@ def _causes_of_void(verdict: Verdict) -> Iterator[str]:
 def _claim(verdict: Verdict, claim: ClaimResult) -> str:
     gates = [gate for gate in verdict.gates if gate.claim == claim.name]
     words = {"advance": "advances", "close": "closes", "inconclusive": "is undecided"}
-    if gates[1:] or not gates[0].worthwhile or gates[0].value is None:
+    gate, *others = gates
+    if others or not gate.worthwhile or gate.value is None:
         return f"{claim.name} {words[claim.outcome]}."
-    words |= {"advance": "matters", "close": "is less than worthwhile"}
-    value, bounds = unit_of(gates[0]).shown(Estimate(gates[0].value, gates[0].low, gates[0].high))
+    if gate.require.startswith("full."):  # a component of `ablate`
+        best = gate.high if gate.comparison == ">" else gate.low and -gate.low
+        hurts = ", and seems to hurt" * (best is not None and best < 0)
+        words |= {"advance": "matters", "close": f"is less than worthwhile{hurts}"}
+    value, bounds = unit_of(gate).shown(Estimate(gate.value, gate.low, gate.high))
     return (
         f"{claim.name} {words[claim.outcome]}: {value} {bounds}, at {counted(claim.seeds, 'seed')}."
     )
