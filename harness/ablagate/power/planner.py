@@ -12,7 +12,7 @@ from ablagate.judging.data import estimates
 from ablagate.judging.gates import RANK
 from ablagate.power.forecast import WANTED, PowerReport, Scenario, Size
 from ablagate.power.model import Pilot
-from ablagate.power.simulation import Simulation
+from ablagate.power.simulation import Draws, Simulation
 from ablagate.study.plan import Study
 
 _SEEDS = (*range(1, 21), 25, 30, 40, 50, 70, 100)
@@ -29,6 +29,7 @@ class Planner:
         """`cost` gives the seconds that so many seeds take."""
         self.cost = cost
         self.study, self.pilot, self.planned = study, pilot, planned
+        self._draws = Draws(pilot)
         self.simulate = lru_cache(maxsize=8)(self._simulate)
 
     def report(self, effect: float | None, notes: tuple[str, ...]) -> PowerReport:
@@ -79,7 +80,7 @@ class Planner:
 
     def _simulate(self, size: Size) -> Simulation:
         more = size.items / self.pilot.items if size.items and self.pilot.items else 1
-        return Simulation(self.study, self.pilot, size, more, self.planned.seeds)
+        return Simulation(self.study, self.pilot, self._draws, size, more, self.planned.seeds)
 
     def _step(self) -> float:
         """A round number near the effect's standard error in the pilot."""

@@ -4,7 +4,7 @@ Errors are normal and the generator is seeded, so the same pilot always gives th
 """
 
 import math
-from functools import reduce
+from functools import cache, reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -16,12 +16,14 @@ from ablagate.judging.gates import RANK, Risks
 from ablagate.judging.stats.bounds import branch_risk
 from ablagate.judging.stats.looks import levels, risk_at
 from ablagate.power.forecast import Size
-from ablagate.power.model import Branch, Pilot, PilotGate
+from ablagate.power.model import Pilot, PilotGate
 from ablagate.study.plan import Gate, Looks, Study
 
 RUNS = 4000
-_KNOTS = np.linspace(0, 1, 13)
+_KNOTS = np.array([0, 0.02, 0.2, 0.5, 0.8, 0.98, 1])
 """A bound is worked out at these quantiles of the seeds' spread, and interpolated between."""
+_LOOKS = 20
+"""A longer range is looked at this often, ever more sparsely, which costs it a little power."""
 
 
 class Runs(NamedTuple):
@@ -32,20 +34,44 @@ class Runs(NamedTuple):
     seeds: Array
 
 
+class Draws:
+    """Standard errors that go together as in the pilot. Every size meets the same ones."""
+
+    def __init__(self, pilot: Pilot):
+        self._rng = np.random.default_rng(0)
+        self._places = {leaf: place for place, leaf in enumerate(pilot.branches)}
+        roots, axes = np.linalg.eigh(pilot.correlation)
+        mixing = (axes * np.sqrt(roots.clip(0))) @ axes.T
+        self._mixing = (mixing / np.linalg.norm(mixing, axis=0)).astype(np.float32)
+        self._rows: list[Array] = []
+        self.pooled = cache(self._pooled)
+
+    def of(self, leaf: Estimate, seeds: range) -> Array:
+        """Seeds by RUNS. Row 0 is the error that the seeds share."""
+        while len(self._rows) < seeds.stop:
+            half = self._mixing.T @ self._rng.standard_normal((len(self._mixing), RUNS // 2), "f4")
+            self._rows.append(np.hstack([half, -half]))  # antithetic pairs vary less
+        return np.array([self._rows[seed][self._places[leaf]] for seed in seeds])
+
+    def _pooled(self, leaf: Estimate, seeds: int) -> tuple[Array, Array, list[float]]:
+        """Each run's mean and deviation over so many seeds, and the deviations' _KNOTS."""
+        draws = self.of(leaf, range(1, seeds + 1))
+        spreads = draws.std(axis=0, ddof=1) if seeds > 1 else np.ones(RUNS)
+        return draws.mean(axis=0, keepdims=True), spreads, np.quantile(spreads, _KNOTS).tolist()
+
+
 class Simulation:
     """`more` is the number of items, as a multiple of the pilot's."""
 
-    def __init__(self, study: Study, pilot: Pilot, size: Size, more: float, planned_seeds: int):
-        self.study, self.pilot, self.more = study, pilot, more
+    def __init__(
+        self, study: Study, pilot: Pilot, draws: Draws, size: Size, more: float, planned_seeds: int
+    ):
+        self.study, self.pilot, self.more, self._draws = study, pilot, more, draws
         first, last = size.fewest or size.seeds, size.seeds
         self._looks = Looks(first, last, levels(first, last)) if first < last else None
-        self._counts = range(first, last + 1)
+        sparse = sorted({round(each) for each in np.geomspace(first, last, _LOOKS).tolist()})
+        self._counts = range(first, last + 1) if last - first < _LOOKS else sparse
         self._growth = last / planned_seeds
-        self._rng = np.random.default_rng(0)
-        roots, axes = np.linalg.eigh(pilot.correlation)
-        self._mixing = (axes * np.sqrt(roots.clip(0))) @ axes.T
-        self._mixing /= np.linalg.norm(self._mixing, axis=0)
-        self._shared, self._by_seed = self._draw(1), self._draw(last)
         self._ends: dict[object, Array] = {}
 
     def outcomes(self, shift: float) -> Runs:
@@ -77,13 +103,6 @@ class Simulation:
             if stop.all():
                 break
         return ranks, stop
-
-    def _draw(self, count: int) -> dict[Estimate, Array]:
-        """For each branch, `count` by RUNS standard errors that go together as in the pilot."""
-        normal = self._rng.standard_normal((count, RUNS // 2, len(self._mixing)), np.float32)
-        normal = np.concatenate([normal, -normal], axis=1)  # antithetic pairs vary less
-        mixed = np.moveaxis(normal @ self._mixing.astype(np.float32), 2, 0)
-        return dict(zip(self.pilot.branches, mixed, strict=True))
 
     def _gate(self, model: PilotGate, shift: float, seeds: int) -> Array:
         gate, per_seed = model.gate, "seed" in model.gate.each
@@ -132,21 +151,20 @@ class Simulation:
         branch = self.pilot.branches[quantity]
         if (mark := (quantity, seeds, side, risk)) not in self._ends:
             shared, own, residual = branch.variances(self.more)
-            draws, pooled = self._by_seed[quantity][:seeds], "seed" not in gate.each
-            by_seed = draws.mean(axis=0, keepdims=True) if pooled else draws
-            error = math.sqrt(shared) * self._shared[quantity] + math.sqrt(own + residual) * by_seed
+            each = "seed" in gate.each
+            counted = 1 if each else seeds
+            mean, spreads, knots = self._draws.pooled(quantity, counted)
+            by_seed = self._draws.of(quantity, range(1, seeds + 1)) if each else mean
+            error = math.sqrt(shared) * self._draws.of(quantity, range(1))
+            error = error + math.sqrt(own + residual) * by_seed
             self._ends[mark] = branch.value + branch.noise.scale * error.astype(float)
             if side:
                 risk = risk_at(self._looks, seeds, risk) if self._looks else risk
-                counted = draws if pooled else draws[:1]
-                self._ends[mark] += side * self._margins(gate, branch, counted, side, risk)
+                # The real rule's margin, for the spread that each run's seeds show.
+                variances = (
+                    None if gate.over else k**2 * (own + residual) / counted for k in knots
+                )
+                noises = (branch.planned(counted, self.more, variance) for variance in variances)
+                margins = np.minimum([noise.margin(side, risk) for noise in noises], 1e300)
+                self._ends[mark] += side * np.interp(spreads, knots, margins)
         return self._ends[mark] + branch.rate * shift
-
-    def _margins(self, gate: Gate, branch: Branch, draws: Array, side: int, risk: float) -> Array:
-        """The real rule's margin, for the spread that each run's seeds show."""
-        seeds, (_, own, residual) = len(draws), branch.variances(self.more)
-        spreads = draws.std(axis=0, ddof=1) if seeds > 1 else np.ones(RUNS)
-        knots = np.quantile(spreads, _KNOTS).tolist()
-        variances = (None if gate.over else each**2 * (own + residual) / seeds for each in knots)
-        margins = [branch.planned(seeds, self.more, v).margin(side, risk) for v in variances]
-        return np.asarray(np.interp(spreads, knots, np.minimum(margins, 1e300)))
