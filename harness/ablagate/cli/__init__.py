@@ -50,7 +50,7 @@ def _options(
 
 def main() -> None:
     # Most objects come from imports and live to the end: searching them for garbage is wasted time.
-    gc.set_threshold(50_000)
+    gc.set_threshold(500_000)
     atexit.register(gc.freeze)
     try:
         app(prog_name="ablagate")
