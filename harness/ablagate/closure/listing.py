@@ -7,6 +7,7 @@ from ablagate.ledger.chain import Chain
 from ablagate.ledger.records import Decision, Registration
 from ablagate.report.commands.listing import Effect, MechanismStatus
 from ablagate.study.files import shown
+from ablagate.study.words import one_line
 
 
 def rows_of(chain: Chain) -> Iterator[MechanismStatus]:
@@ -33,11 +34,11 @@ def rows_of(chain: Chain) -> Iterator[MechanismStatus]:
             amended=any(entry.record.because for entry in history.of(Registration)),
             time=history.entries[-1].record.time,
             path=shown(verdict.folder) if verdict else None,
-            hypothesis=" ".join((written.get("hypothesis") or "").split()) or None,
+            hypothesis=one_line(written.get("hypothesis") or "") or None,
             signer=(verdict or history.entries[-1]).signer.name,
             effects=tuple(_effects(verdict.record)) if verdict else (),
             succeeds=succeeds.get("mechanism"),
-            because=" ".join(succeeds.get("because", "").split()) or None,
+            because=one_line(succeeds.get("because", "")) or None,
         )
 
 

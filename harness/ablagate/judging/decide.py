@@ -238,7 +238,7 @@ class _Judgement:
         )
 
     def _marked(self, result: ArmResult) -> ArmResult:
-        name = result.arm.partition("(")[0]
+        name = result.name
         rows = () if name in stages.arms_of(self.gates) else self._later_mismatches
         return replace(result, unmatched=(*{row.check: 0 for row in rows if name in row.arms},))
 

@@ -128,6 +128,11 @@ class ArmResult:
     unmatched: tuple[str, ...] = ()
     """The checks that it fails, which void nothing since only diagnostics read it."""
 
+    @property
+    def name(self) -> str:
+        """The arm's name, without the point of its sweep."""
+        return self.arm.partition("(")[0]
+
 
 @dataclass(frozen=True)
 class CurveResult:

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from typing import NamedTuple
 
-from ablagate.judging.verdict import ArmResult, GateResult, Verdict
+from ablagate.judging.verdict import GateResult, Verdict
 from ablagate.report.numbers import Unit
 from ablagate.study.language.expression import (
     Binary,
@@ -75,11 +75,6 @@ def summed(gate: GateResult) -> set[str]:
     return names
 
 
-def name_of(result: ArmResult) -> str:
-    """The arm's name, without the point of its sweep."""
-    return result.arm.partition("(")[0]
-
-
 class Aim(NamedTuple):
     """What the gates want of one metric."""
 
@@ -91,7 +86,7 @@ class Aim(NamedTuple):
 
 def aims(verdict: Verdict) -> dict[str, Aim]:
     """A gate wants its control to do badly, which is the surest sign; else its first term well."""
-    rivals = {name_of(r) for r in verdict.arms if r.role in ("control", "reference")}
+    rivals = {r.name for r in verdict.arms if r.role in ("control", "reference")}
     directed = [
         (term, sign)
         for gate in verdict.gates

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TypeVar
 
 from ablagate.study.words import counted as counted
+from ablagate.study.words import one_line as one_line
 
 T = TypeVar("T")
 
@@ -17,11 +18,6 @@ _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\
 def visible(text: str) -> str:
     """`text` on one line, with whatever could steer a terminal or a parser spelled out."""
     return _UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], text)
-
-
-def one_line(prose: str) -> str:
-    """A user's paragraph, whose line breaks mean nothing."""
-    return " ".join(prose.split())
 
 
 def listed(names: Iterable[str], most: int = 8, last: str = "and") -> str:

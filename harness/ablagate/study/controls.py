@@ -17,9 +17,15 @@ HELD = {"parameters": ("parameters", "trained"), "flops": ("flops",)}
 """The checks that enforce each quantity."""
 
 
+def multiples(match: Match) -> range:
+    """Which multiples of `match.multiple` lie `within` its ends."""
+    low, high = (Fraction(str(end)) / Fraction(str(match.multiple)) for end in match.within)
+    return range(math.ceil(low), math.floor(high) + 1)
+
+
 def sizes(match: Match) -> list[int | float]:
-    step, (low, high) = Fraction(str(match.multiple)), (Fraction(str(end)) for end in match.within)
-    values = (step * n for n in range(math.ceil(low / step), math.floor(high / step) + 1))
+    step = Fraction(str(match.multiple))
+    values = (step * n for n in multiples(match))
     return [int(value) if step.denominator == 1 else float(value) for value in values]
 
 

@@ -1,6 +1,5 @@
 """A study as its pilot runs it: on seeds of its own, and with other settings if asked."""
 
-import itertools
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any
@@ -9,7 +8,7 @@ from ablagate.errors import InputError
 from ablagate.study.contrast import flattened
 from ablagate.study.language.expression import Binary, Claim, Expression, Term
 from ablagate.study.loading.document import choices
-from ablagate.study.plan import Arm, Gate, Stage, Study, Where, with_settings
+from ablagate.study.plan import Arm, Gate, Stage, Study, Where, unused_seeds, with_settings
 
 FIRST_SEED = 900_000
 SEEDS = 3
@@ -22,8 +21,7 @@ def as_pilot(study: Study, seeds: int | None, settings: Mapping[str, Any]) -> St
     counts = any(gate.at_least and "seed" in gate.each for gate in study.every_gate)
     if seeds is None:
         seeds = len(study.seeds) if counts or any("seed" in each for each in filters) else SEEDS
-    taken = {seed for arm in study.arms.values() for seed in arm.seeds}
-    own = tuple(itertools.islice((s for s in itertools.count(FIRST_SEED) if s not in taken), seeds))
+    own = unused_seeds(study.arms, FIRST_SEED, seeds)
     places: dict[Any, int] = dict(zip(study.seeds, own, strict=False))
 
     def moved(item: Any) -> Any:

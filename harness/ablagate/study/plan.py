@@ -329,3 +329,8 @@ class Study:
             for name, arm in self.arms.items()
         }
         return replace(self, arms=arms)
+
+
+def unused_seeds(arms: Mapping[str, Arm], first: int, count: int) -> tuple[int, ...]:
+    taken = {seed for arm in arms.values() for seed in arm.seeds}
+    return tuple(itertools.islice((s for s in itertools.count(first) if s not in taken), count))

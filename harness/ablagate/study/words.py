@@ -13,3 +13,8 @@ def first_few(things: Iterable[object], most: int = 6) -> str:
     texts = [str(thing) for thing in things]
     more = f" and {len(texts) - most:,} more" if len(texts) > most else ""
     return ", ".join(texts[:most]) + more
+
+
+def one_line(prose: str) -> str:
+    """A user's paragraph, whose line breaks mean nothing."""
+    return " ".join(prose.split())

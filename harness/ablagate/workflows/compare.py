@@ -5,7 +5,6 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import yaml
@@ -13,8 +12,8 @@ import yaml
 from ablagate.closure.history import History
 from ablagate.errors import InputError, Refusal
 from ablagate.evidence.code import code_digest
-from ablagate.execute.workspace.git import GitError, Repository
-from ablagate.execute.workspace.revisions import resolve
+from ablagate.execute.workspace.git import Repository, opened
+from ablagate.execute.workspace.revisions import content_in, resolve
 from ablagate.ledger.records import Decision
 from ablagate.ledger.store import Ledger
 from ablagate.study import from_document
@@ -64,13 +63,9 @@ def write_study(request: Request) -> Path:
 
 
 def _document(request: Request, root: Path) -> dict[str, Any]:
-    with TemporaryDirectory(prefix="ablagate-") as scratch:
-        try:
-            repository = Repository(root, Path(scratch))
-            old = {"git": repository.commit(request.base)}
-            new = _change(request.change, old, root, repository)
-        except GitError as error:
-            raise InputError(f"git cannot read this project: {error}") from None
+    with opened(root) as repository:
+        old = {"git": repository.commit(request.base)}
+        new = _change(request.change, old, root, repository)
     metric = request.metric if request.metric.isidentifier() else f"`{request.metric}`"
     sign, verb = ("<", "lowers") if request.lower_is_better else (">", "raises")
     change, cwd = request.change or "The working tree", os.path.relpath(Path.cwd(), root)
@@ -108,18 +103,17 @@ def _change(
 def _first_fresh_seed(study: Study, ledger: Ledger) -> int:
     """Past the seeds of each change that advanced and is now in the base, whose luck they hold."""
     assert study.root is not None
-    base, first = resolve(study).overlays["old"], 0
+    root, base, first = study.root, resolve(study).overlays["old"], 0
 
-    def digest(name: str, path: Path) -> str:
-        if name in base:
-            return code_digest(name, file.content) if (file := base[name]) else ""
-        return code_digest(name, path.read_bytes()) if path.is_file() else ""
+    def digest(name: str) -> str:
+        content = content_in(base, root, name)
+        return "" if content is None else code_digest(name, content)
 
     for entry in (entry for chain in ledger.chains().values() for entry in chain.entries):
         if isinstance(entry.record, Decision) and entry.record.outcome == "advance":
             then = entry.record.resolved
             for change in then.changes.values():
                 before = then.changes[change.base].files
-                if any(digest(name, study.root / name) != before[name] for name in change.edits):
+                if any(digest(name) != before[name] for name in change.edits):
                     first = max(first, max(then.seeds) + 1)
     return first

@@ -8,7 +8,7 @@ from typing import Literal
 from ablagate.closure.history import History
 from ablagate.errors import InputError
 from ablagate.evidence.code import code_digest
-from ablagate.execute.workspace.revisions import Overlay, resolve
+from ablagate.execute.workspace.revisions import Overlay, content_in, resolve
 from ablagate.ledger.records import Judgement, Registration, Reopened
 from ablagate.runtime.command import SCRIPTS
 from ablagate.study.changes import names
@@ -63,10 +63,7 @@ def _changed(root: Path, overlay: Overlay, record: Judgement, arm: str) -> list[
     }
     changed = []
     for name, digest in used.items():
-        if name in overlay:
-            content = file.content if (file := overlay[name]) else None
-        else:
-            content = (root / name).read_bytes() if (root / name).is_file() else None
+        content = content_in(overlay, root, name)
         # Data may be absent, as in CI.
         needed = content is not None or name in own or name.lower().endswith(SCRIPTS)
         if needed and digest != ("" if content is None else code_digest(name, content)):

@@ -7,7 +7,9 @@ import os
 import shutil
 import subprocess
 from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from ablagate.errors import InputError
 from ablagate.runtime.command import SCRIPTS
@@ -160,3 +162,13 @@ class Repository:
                     f"The submodule {fields[8]} has uncommitted edits, which every arm would get.",
                     fix="Undo them, or run the study from the submodule's own repository.",
                 )
+
+
+@contextmanager
+def opened(root: Path) -> Iterator[Repository]:
+    """With a scratch folder for as long as it is open. A GitError becomes an InputError."""
+    with TemporaryDirectory(prefix="ablagate-") as scratch:
+        try:
+            yield Repository(root, Path(scratch))
+        except GitError as error:
+            raise InputError(f"git cannot read this project: {error}") from None

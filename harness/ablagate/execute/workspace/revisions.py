@@ -8,14 +8,13 @@ import ast
 import difflib
 import hashlib
 import os
-import tempfile
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ablagate.errors import InputError
 from ablagate.evidence.code import code_digest, parsed
-from ablagate.execute.workspace.git import SUBMODULE, GitError, Repository
+from ablagate.execute.workspace.git import SUBMODULE, GitError, Repository, opened
 from ablagate.execute.workspace.manifest import Blobs, Entry, Manifest, is_left_out
 from ablagate.study.changes import Change
 from ablagate.study.plan import Arm, Study
@@ -56,11 +55,15 @@ def resolve(study: Study) -> Revisions:
     if not has_revisions(study):
         return Revisions(study, {}, {})
     assert study.root is not None
-    with tempfile.TemporaryDirectory(prefix="ablagate-") as scratch:
-        try:
-            return _Resolver(study, study.root, Repository(study.root, Path(scratch))).resolve()
-        except GitError as error:
-            raise InputError(f"git cannot read this project: {error}") from None
+    with opened(study.root) as repository:
+        return _Resolver(study, study.root, repository).resolve()
+
+
+def content_in(overlay: Overlay, root: Path, name: str) -> bytes | None:
+    """What an arm with that overlay finds under `name`."""
+    if name in overlay:
+        return file.content if (file := overlay[name]) else None
+    return (root / name).read_bytes() if (root / name).is_file() else None
 
 
 def laid_over(manifest: Manifest, overlay: Overlay, project: Path) -> Manifest:

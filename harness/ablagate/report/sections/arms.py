@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from ablagate.judging.verdict import ArmResult, Selection, Verdict
 from ablagate.report.axis import Estimate
-from ablagate.report.claims import Aim, aims, name_of
+from ablagate.report.claims import Aim, aims
 from ablagate.report.model import Block, Grid, Prose, Room, Section
 from ablagate.report.numbers import Unit
 from ablagate.report.sections import charts
@@ -102,7 +102,7 @@ def _ahead(results: Sequence[ArmResult], aim: Aim | None) -> Iterator[str]:
     if aim is None:
         return
     scored = [(result, result.value) for result in results if result.value is not None]
-    favoured = {result.arm for result in results if name_of(result) in aim.arms}
+    favoured = {result.arm for result in results if result.name in aim.arms}
     compared = [pair for pair in scored if pair[0].arm in favoured or pair[0].role == "control"]
     for reference, mark in (pair for pair in scored if pair[0].role == "reference"):
         behind = {one.arm: value for one, value in compared if aim.direction * (mark - value) > 0}
@@ -161,7 +161,7 @@ def arm_name(result: ArmResult, most_seeds: int) -> str:
     if result.seeds < most_seeds:
         facts.append(counted(result.seeds, "seed"))
     facts += ["unmatched"] * bool(result.unmatched)
-    name = (result.label or name_of(result)) + result.arm.removeprefix(name_of(result))
+    name = (result.label or result.name) + result.arm.removeprefix(result.name)
     return f"{name} ({', '.join(facts)})" if facts else name
 
 

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 
 from ablagate.judging.verdict import Verdict
-from ablagate.report.claims import name_of
 from ablagate.report.sections.gates import notes_of
 from ablagate.report.wording import CHECKPOINTS_ONLY
 from ablagate.report.words import counted, grouped, labelled, listed
@@ -40,12 +39,12 @@ def caveats(verdict: Verdict) -> Iterator[str]:
             yield f"{rows[0].reason} alone, and differs in {checks}."
         else:
             yield f"Parity of {checks} was waived, and may explain a difference."
-    for name, failed in {name_of(r): r.unmatched for r in verdict.arms if r.unmatched}.items():
+    for name, failed in {r.name: r.unmatched for r in verdict.arms if r.unmatched}.items():
         yield f"{name}, which decides nothing, is unmatched in {listed(failed, len(CHECKS))}."
     if verdict.trained_once:
         once = listed(verdict.trained_once)
         yield f"It rests on one training run of {once}; another may decide otherwise."
-    if names := listed(name_of(result) for result in verdict.arms if result.role == "reference"):
+    if names := listed(result.name for result in verdict.arms if result.role == "reference"):
         yield f"A reference ({names}) is unmatched: it shares only the items."
     if stages := [stage.name for stage in verdict.stages if stage.status == "skipped"]:
         yield f"Skipped stages ({listed(stages)}) were not tested."

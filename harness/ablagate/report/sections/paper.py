@@ -10,7 +10,6 @@ from itertools import permutations
 
 from ablagate.judging.verdict import ArmResult, GateResult, Verdict
 from ablagate.report.axis import Estimate
-from ablagate.report.claims import name_of
 from ablagate.report.model import PAGE, Grid
 from ablagate.report.numbers import Unit
 from ablagate.report.sections.arms import arm_name, cell_of, metric_name
@@ -79,7 +78,7 @@ def _differences(verdict: Verdict) -> Iterator[tuple[GateResult, ArmResult, ArmR
 
 def _result(verdict: Verdict, term: Term, gate: GateResult) -> ArmResult | None:
     alike = (r for r in verdict.arms if (r.metric, r.where) == (term.name, gate.where))
-    own = [result for result in alike if name_of(result) == term.arm]
+    own = [result for result in alike if result.name == term.arm]
     exact = (result for result in own if result.arm == arm_at(term.arm, term.at))
     return next(exact, own[0] if len(own) == 1 else None)
 

@@ -17,6 +17,7 @@ from ablagate.study.loading.metrics import build_metrics
 from ablagate.study.loading.parity import build_parity
 from ablagate.study.loading.results import build_table
 from ablagate.study.plan import Arm, Looks, Study, Succession
+from ablagate.study.words import one_line
 
 
 def build(doc: Document, path: Path | None = None, root: Path | None = None) -> Study:
@@ -40,7 +41,7 @@ def build(doc: Document, path: Path | None = None, root: Path | None = None) -> 
     return Study(
         name=spec.study,
         mechanism=mechanism,
-        hypothesis=" ".join(spec.hypothesis.split()) if spec.hypothesis else None,
+        hypothesis=one_line(spec.hypothesis) if spec.hypothesis else None,
         seeds=seeds,
         looks=looks if any(arm.sequential for arm in arms.values()) else None,
         paired=spec.paired,

@@ -1,16 +1,15 @@
 """The keys `match` and `tune`."""
 
-import itertools
 import math
 from collections.abc import Mapping
 from dataclasses import replace
 
 from ablagate.study.contrast import flattened
-from ablagate.study.controls import builds_on_tuned, sizes
+from ablagate.study.controls import builds_on_tuned, multiples
 from ablagate.study.loading import schema
 from ablagate.study.loading.arms import goal_of, where_of
 from ablagate.study.loading.document import Document, choices
-from ablagate.study.plan import Arm, Match, Select, Tune
+from ablagate.study.plan import Arm, Match, Select, Tune, unused_seeds
 
 FIRST_TUNING_SEED = 800_000
 MAX_POINTS = 1000
@@ -43,7 +42,7 @@ def with_matches(doc: Document, spec: schema.StudySpec, arms: Mapping[str, Arm])
         match = Match(
             "flops" if own.flops else "parameters", target, own.by, (low, high), own.multiple
         )
-        if (high - low) / own.multiple > MAX_SIZES or not sizes(match):
+        if (high - low) / own.multiple > MAX_SIZES or not multiples(match):
             message = f"`within` must hold from 1 to {MAX_SIZES:,} multiples of {own.multiple}."
             raise doc.error((*path, "within"), message, "Write [least, most], and a `multiple`.")
         found[name] = replace(arms[name], match=match)
@@ -69,7 +68,5 @@ def build_tune(doc: Document, spec: schema.StudySpec, arms: Mapping[str, Arm]) -
         if builds_on_tuned(arms, arms[name]):
             message = f"`{name}` needs an arm that is tuned, so it cannot be tuned beside it."
             raise doc.error(("arms", name), message, "Make what it needs one of the `steps`.")
-    taken = {seed for arm in arms.values() for seed in arm.seeds}
-    free = (seed for seed in itertools.count(FIRST_TUNING_SEED) if seed not in taken)
     select = Select(*goal_of(doc, ("tune",), tune), where_of(tune.where))
-    return Tune(where_of(tune.grid), select, tuple(itertools.islice(free, tune.seeds)))
+    return Tune(where_of(tune.grid), select, unused_seeds(arms, FIRST_TUNING_SEED, tune.seeds))

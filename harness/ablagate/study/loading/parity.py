@@ -21,6 +21,7 @@ from ablagate.study.loading.values import (
 )
 from ablagate.study.parity import ParityGroup
 from ablagate.study.plan import Arm
+from ablagate.study.words import one_line
 
 COUNTED_CHECKS = ("parameters", "trained", "updates", "modules", "flops", "backward")
 _ASPECTS = [f"{check}.{aspect}" for check in ASPECTS for aspect in ASPECTS[check]]
@@ -72,6 +73,6 @@ def _group(
             ):
                 message = f"`{check}` is not a check that `{key}` takes."
                 raise document.error((*path, key, check), message, choices(check, known, "checks"))
-    reasons = {check: " ".join(why.split()) for check, why in spec.waive.items()}
+    reasons = {check: one_line(why) for check, why in spec.waive.items()}
     files = tuple(map(posixpath.normpath, spec.same_files))
     return ParityGroup(tuple(names), spec.tolerance, reasons, spec.trace == "all", files)
