@@ -9,7 +9,7 @@ from dataclasses import replace
 
 from ablagate.judging.verdict import Verdict
 from ablagate.report.claims import with_one_unit
-from ablagate.report.model import Item, Items, Prose, Report, Room, Section
+from ablagate.report.model import Item, Items, Prose, Report, Room, Section, at_most
 from ablagate.report.sections import charts, summary
 from ablagate.report.sections.arms import arms_section
 from ablagate.report.sections.caveats import caveats
@@ -19,7 +19,7 @@ from ablagate.report.sections.flips import flips_section
 from ablagate.report.sections.gates import forest_section
 from ablagate.report.sections.history import history_section
 from ablagate.report.sections.parity import parity_section
-from ablagate.report.words import grouped, left_out, listed, one_line
+from ablagate.report.words import grouped, listed, one_line
 
 ANY_STUDY = "STUDY"
 
@@ -40,7 +40,7 @@ def build(
             *summary.why(verdict),
         ),
         next=tuple(summary.next_steps(verdict, study, folder or "VERDICT_DIR")),
-        sections=tuple(section for section in _sections(verdict, room) if section.blocks),
+        sections=tuple(section for section in _sections(verdict, room) if any(section.blocks)),
     )
 
 
@@ -63,8 +63,7 @@ def _sections(verdict: Verdict, room: Room) -> Iterator[Section]:
     yield from _validity(verdict, room)
     if history:
         yield history_section(history, verdict.method, room)
-    if sentences := tuple(map(Item, caveats(verdict))):
-        yield Section("What this does not show", (Items(sentences),))
+    yield Section("What this does not show", (Items(tuple(map(Item, caveats(verdict)))),))
 
 
 def _stages(verdict: Verdict, room: Room) -> Section:
@@ -74,11 +73,9 @@ def _stages(verdict: Verdict, room: Room) -> Section:
             stage.status,
             stage.name,
         )
-        for stage in verdict.stages[: room.entries]
+        for stage in verdict.stages
     ]
-    if more := left_out(len(verdict.stages), len(entries), "stage"):
-        entries.append(Item(more))
-    return Section("Stages", (Items(tuple(entries)),) if entries else ())
+    return Section("Stages", (Items(at_most(room.entries, entries, "stage")),))
 
 
 def _validity(verdict: Verdict, room: Room) -> Iterator[Section]:
@@ -88,6 +85,6 @@ def _validity(verdict: Verdict, room: Room) -> Iterator[Section]:
             Item(listed(check.name for check in same), same[0].status or "")
             for same in grouped(checks, lambda check: check.status)
         )
-        yield Section("Validity", (Items(entries),) if entries else ())
+        yield Section("Validity", (Items(entries),))
     elif checks:
         yield forest_section("Validity", checks, room)

@@ -10,6 +10,7 @@ from itertools import zip_longest
 from typing import Literal
 
 from ablagate.report.axis import Axis, Estimate
+from ablagate.report.words import left_out
 
 Tone = Literal["good", "bad", "unsure", "quiet"]
 
@@ -79,6 +80,20 @@ class Item:
 @dataclass(frozen=True)
 class Items:
     items: tuple[Item, ...]
+
+    def __bool__(self) -> bool:
+        return bool(self.items)
+
+
+def at_most(most: int, items: Sequence[Item], noun: str) -> tuple[Item, ...]:
+    """The first of `items`, and one that counts the rest."""
+    return (*items[:most], *(Item(more.text) for more in cut(len(items), most, noun)))
+
+
+def cut(total: int, shown: int, noun: str) -> Iterator[Prose]:
+    """Says what did not fit, if anything."""
+    if more := left_out(total, shown, noun):
+        yield Prose(more, quiet=True)
 
 
 @dataclass(frozen=True)

@@ -41,6 +41,14 @@ class Unit:
         )
         return text, f"[{', '.join(ends)}]"
 
+    def figure(self, value: float | None, thresholds: Sequence[float] = ()) -> str:
+        """A value alone; empty if there is none."""
+        return "" if value is None else self.shown(Estimate(value), thresholds)[0]
+
+    def bounded(self, value: float | None, low: float | None, high: float | None) -> str:
+        """`+0.16pp [-0.77, +1.10]`; empty if there is no value."""
+        return "" if value is None else " ".join(self.shown(Estimate(value, low, high))).rstrip()
+
     def threshold(self, threshold: float, beside: Sequence[float | None] = ()) -> str:
         """`5pp`. Only a threshold such as 1/3 is rounded, and not past the figures `beside` it."""
         exact = self._scaled(threshold)

@@ -10,10 +10,10 @@ from ablagate.judging.provenance import State
 from ablagate.judging.verdict import GateResult, Verdict
 from ablagate.report.axis import Estimate
 from ablagate.report.claims import unit_of
-from ablagate.report.model import SCREEN, Block, Grid, Item, Items, Prose
+from ablagate.report.model import SCREEN, Block, Grid, Item, Items, Prose, cut
 from ablagate.report.numbers import Unit
 from ablagate.report.sections.summary import brief, outcome_word
-from ablagate.report.words import counted, foremost, grouped, labelled, left_out, listed
+from ablagate.report.words import counted, foremost, grouped, labelled, listed
 
 if TYPE_CHECKING:
     from rich.console import Console
@@ -135,13 +135,10 @@ def _replay(replay: Replay) -> Iterator[Block]:
         shown = foremost(pairs, SCREEN.entries, lambda pair: pair[0].status == pair[1].status)
         rows = tuple((old.name, _gate(old), _gate(new)) for old, new in shown)
         yield Grid(("gate", "recorded", "replayed"), rows)
-        if more := left_out(len(pairs), len(shown), "gate"):
-            yield Prose(more, quiet=True)
+        yield from cut(len(pairs), len(shown), "gate")
     yield Prose("A replay records nothing: the verdict in the ledger stands.", quiet=True)
 
 
 def _gate(gate: GateResult) -> str:
-    if gate.value is None:
-        return gate.status or ""
     thresholds = () if gate.threshold is None else (gate.threshold,)
-    return f"{unit_of(gate).shown(Estimate(gate.value), thresholds)[0]} {gate.status}"
+    return f"{unit_of(gate).figure(gate.value, thresholds)} {gate.status}".lstrip()

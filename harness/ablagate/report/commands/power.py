@@ -7,7 +7,6 @@ from rich.table import Table
 from rich.text import Text
 
 from ablagate.power.forecast import WANTED, Noise, PowerReport, Scenario, Size
-from ablagate.report.axis import Estimate
 from ablagate.report.formats.terminal import print_blocks
 from ablagate.report.model import Item, Items
 from ablagate.report.numbers import Unit
@@ -18,11 +17,8 @@ def print_pilot(noise: Sequence[Noise], forecast: PowerReport | None, console: C
     """What follows a pilot's report."""
     if noise:
         console.print(Text("\nNoise", "bold"), Text(" standard deviation between seeds", "dim"))
-        shown = (Unit(n.percent).shown(Estimate(n.deviation))[0].replace("%", "pp") for n in noise)
-        print_blocks(
-            [Items(tuple(Item(s, label=n.gate) for s, n in zip(shown, noise, strict=True)))],
-            console,
-        )
+        shown = {n.gate: Unit(n.percent).figure(n.deviation).replace("%", "pp") for n in noise}
+        print_blocks([Items(tuple(Item(shown[gate], label=gate) for gate in shown))], console)
     if forecast:
         console.print(Text("\nThe real run", "bold"), render_power(forecast), sep="\n")
 
@@ -39,7 +35,7 @@ def render_power(report: PowerReport) -> RenderableType:
         chances = map(_chance, (each.advance, each.inconclusive, each.close))
         cost = [f"{each.seeds:.1f}"] * ranged + [duration(each.seconds or 0)] * timed
         table.add_row(
-            each.name, _effect(unit, each.effect), *chances, *cost, _needed(each, report.planned)
+            each.name, unit.figure(each.effect), *chances, *cost, _needed(each, report.planned)
         )
 
     head = [f"{report.study}: {_size(report.planned)}, from a pilot of {_size(report.pilot)}."]
@@ -50,7 +46,7 @@ def render_power(report: PowerReport) -> RenderableType:
             f"At this size, the chance of advancing is below {WANTED:.0%} whatever the effect."
             if report.detectable is None
             else f"At this size, an {WANTED:.0%} chance of advancing takes a true effect of "
-            f"{_effect(unit, report.detectable)}."
+            f"{unit.figure(report.detectable)}."
         )
     best = max(report.scenarios, key=lambda each: (each.advance, sum(each.gates.values())))
     weakest = min(best.gates, key=best.gates.__getitem__)
@@ -61,10 +57,6 @@ def render_power(report: PowerReport) -> RenderableType:
         [Text(visible(line)) for line in part] for part in ((*head, *report.notes), tail)
     )
     return Group(*above, Text(), table, Text(), *below)
-
-
-def _effect(unit: Unit, effect: float | None) -> str:
-    return "" if effect is None else unit.shown(Estimate(effect))[0]
 
 
 def _chance(chance: float) -> str:

@@ -13,7 +13,7 @@ from ablagate.judging.verdict import Verdict
 from ablagate.report.sections.caveats import caveats, remarks
 from ablagate.report.sections.changes import sentences
 from ablagate.report.sections.gates import account
-from ablagate.report.sections.summary import brief, labels, outcome_word
+from ablagate.report.sections.summary import brief, outcome_word, with_labels
 from ablagate.report.words import listed, one_line, visible
 
 Result = Literal["failure", "error", "skipped"]
@@ -73,7 +73,7 @@ def document(name: str, cases: Iterable[Case]) -> str:
 def _cases(verdict: Verdict) -> Iterator[Case]:
     study, outcome = verdict.study, outcome_word(verdict)
     doubts = (*caveats(verdict), *remarks(verdict))
-    message = " ".join((f"{', '.join((outcome, *labels(verdict)))}.", brief(verdict), *doubts))
+    message = " ".join((f"{with_labels(verdict)}.", brief(verdict), *doubts))
     yield Case(study, "verdict", _OUTCOMES.get(verdict.outcome), outcome, message)
     for sentence, diff in sentences(verdict):
         yield Case(f"{study}.code", sentence, None, "", diff)

@@ -14,7 +14,7 @@ from ablagate.report.sections.arms import arms_section
 from ablagate.report.sections.caveats import caveats, remarks
 from ablagate.report.sections.changes import sentences
 from ablagate.report.sections.paper import DELTA, TICK, paper_table
-from ablagate.report.sections.summary import brief, labels, outcome_word
+from ablagate.report.sections.summary import brief, with_labels
 from ablagate.report.words import visible
 
 _LINE = 88
@@ -42,8 +42,8 @@ _LIGATURE = re.compile(r"([-'])(?=\1)")
 
 def render(verdict: Verdict) -> str:
     if verdict.outcome == "void" or not verdict.arms:
-        outcome = ", ".join((outcome_word(verdict), *labels(verdict)))
-        return f"% No table for {visible(f'{verdict.study}: {outcome}. {brief(verdict)}')}\n"
+        why = f"{verdict.study}: {with_labels(verdict)}. {brief(verdict)}"
+        return f"% No table for {visible(why)}\n"
     verdict = with_one_unit(verdict)
     blocks = arms_section(verdict, PAGE).blocks
     notes = [

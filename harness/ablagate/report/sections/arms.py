@@ -4,12 +4,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from ablagate.judging.verdict import ArmResult, Selection, Verdict
-from ablagate.report.axis import Estimate
 from ablagate.report.claims import Aim, aims
-from ablagate.report.model import Block, Grid, Prose, Room, Section
+from ablagate.report.model import Block, Grid, Prose, Room, Section, cut
 from ablagate.report.numbers import Unit
 from ablagate.report.sections import charts
-from ablagate.report.words import counted, group_name, grouped, labelled, left_out, listed
+from ablagate.report.words import counted, group_name, grouped, labelled, listed
 
 _TABLES_BY_COHORT = 4
 
@@ -32,7 +31,7 @@ def _blocks(verdict: Verdict, room: Room) -> Iterator[Block]:
     by_cohort = list(_distinct_by_cohort(metrics))
     for results in by_cohort[:_TABLES_BY_COHORT]:
         yield from _cohorts(results, room)
-    yield from _cut(len(by_cohort), _TABLES_BY_COHORT, "table")
+    yield from cut(len(by_cohort), _TABLES_BY_COHORT, "table")
     if tuned := [each for each in verdict.selections if each.scores]:
         yield from _tuning(tuned, verdict.arms, room)
     wanted = aims(verdict)
@@ -41,7 +40,7 @@ def _blocks(verdict: Verdict, room: Room) -> Iterator[Block]:
         *(_choice(selection, verdict.arms) for selection in verdict.selections),
     ]
     yield from map(Prose, sentences[: room.entries])
-    yield from _cut(len(sentences), room.entries, "note")
+    yield from cut(len(sentences), room.entries, "note")
 
 
 def _overall(
@@ -49,15 +48,15 @@ def _overall(
 ) -> Iterator[Block]:
     most_seeds = max(result.seeds for result in results)
     arms = {result.arm: arm_name(result, most_seeds) for result in results}
-    columns = [{result.arm: cell_of(result) for result in metric} for metric in metrics]
+    columns = [{r.arm: Unit(r.percent).bounded(r.value, r.low, r.high) for r in m} for m in metrics]
     rows = tuple(
         (arms[arm], *(column.get(arm, "") for column in columns))
         for arm in list(arms)[: room.entries]
     )
     grid = Grid(("arm", *(metric_name(metric[0]) for metric in metrics)), rows)
     yield grid.columns(range(1, 1 + min(len(metrics), room.columns)))
-    yield from _cut(len(arms), room.entries, "arm")
-    yield from _cut(len(metrics), room.columns, "metric")
+    yield from cut(len(arms), room.entries, "arm")
+    yield from cut(len(metrics), room.columns, "metric")
 
 
 def _cohorts(results: Sequence[ArmResult], room: Room) -> Iterator[Block]:
@@ -70,7 +69,7 @@ def _cohorts(results: Sequence[ArmResult], room: Room) -> Iterator[Block]:
         (
             group_name(dict(cohort)),
             *(
-                _figure(column.get(cohort), result.percent)
+                Unit(result.percent).figure(column.get(cohort))
                 for column, result in zip(columns, shown, strict=True)
             ),
         )
@@ -79,8 +78,8 @@ def _cohorts(results: Sequence[ArmResult], room: Room) -> Iterator[Block]:
     labels = listed(key for key, _ in cohorts[0])
     header = ("cohort", *(arm_name(replace(result, role="treatment"), 0) for result in shown))
     yield Grid(header, rows, f"{metric_name(results[0])} by {labels}")
-    yield from _cut(len(cohorts), room.entries, "cohort")
-    yield from _cut(len(results), room.columns, "arm")
+    yield from cut(len(cohorts), room.entries, "cohort")
+    yield from cut(len(results), room.columns, "arm")
 
 
 def _distinct_by_cohort(metrics: list[list[ArmResult]]) -> Iterator[list[ArmResult]]:
@@ -108,8 +107,8 @@ def _ahead(results: Sequence[ArmResult], aim: Aim | None) -> Iterator[str]:
         behind = {one.arm: value for one, value in compared if aim.direction * (mark - value) > 0}
         if favoured.intersection(behind):
             unit = Unit(reference.percent)
-            own = unit.shown(Estimate(mark), list(behind.values()))[0]
-            others = (f"{arm} ({unit.shown(Estimate(behind[arm]), [mark])[0]})" for arm in behind)
+            own = unit.figure(mark, list(behind.values()))
+            others = (f"{arm} ({unit.figure(behind[arm], [mark])})" for arm in behind)
             yield (
                 f"The reference {reference.arm} has {'higher' if aim.direction > 0 else 'lower'} "
                 f"{metric_name(reference)}, at {own}, than {listed(others, 4)}."
@@ -117,10 +116,8 @@ def _ahead(results: Sequence[ArmResult], aim: Aim | None) -> Iterator[str]:
 
 
 def _choice(selection: Selection, results: Sequence[ArmResult]) -> str:
-    chosen, figure = (
-        labelled(selection.chosen),
-        _figure(selection.value, _is_share(selection, results)),
-    )
+    chosen = labelled(selection.chosen)
+    figure = Unit(_is_share(selection, results)).figure(selection.value)
     if selection.by == "match":
         return f"For {selection.arm}, {chosen} matches in {selection.metric}, with {figure}."
     how = "tuned on other seeds" if selection.by == "tune" else "selected"
@@ -143,7 +140,7 @@ def _tuning(
         (
             labelled(scores[0].group),
             *(
-                (_figure(score.value, percent) or "diverged")
+                (Unit(percent).figure(score.value) or "diverged")
                 + " (best)" * (score.group == arm.chosen)
                 for arm, score in zip(shown, scores, strict=True)
             ),
@@ -152,7 +149,7 @@ def _tuning(
     ]
     header = ("point", *(each.arm for each in shown))
     yield Grid(header, tuple(rows[: room.entries]), f"{tuned[0].metric} while tuning")
-    yield from _cut(len(rows), room.entries, "point")
+    yield from cut(len(rows), room.entries, "point")
     yield charts.tuning(shown, percent)
 
 
@@ -167,19 +164,3 @@ def arm_name(result: ArmResult, most_seeds: int) -> str:
 
 def metric_name(result: ArmResult) -> str:
     return f"{result.metric} ({labelled(result.where)})" if result.where else result.metric
-
-
-def cell_of(result: ArmResult) -> str:
-    if result.value is None:
-        return ""
-    estimate = Estimate(result.value, result.low, result.high)
-    return " ".join(Unit(result.percent).shown(estimate)).rstrip()
-
-
-def _figure(value: float | None, percent: bool) -> str:
-    return "" if value is None else Unit(percent).shown(Estimate(value))[0]
-
-
-def _cut(total: int, most: int, noun: str) -> Iterator[Block]:
-    if more := left_out(total, most, noun):
-        yield Prose(more, quiet=True)

@@ -3,13 +3,14 @@
 from collections.abc import Iterator
 
 from ablagate.judging.verdict import Verdict
-from ablagate.report.model import Block, Listing, Prose, Room, Section
+from ablagate.report.model import Block, Listing, Prose, Room, Section, cut
 from ablagate.report.sections.gates import account
 from ablagate.report.sections.summary import headline, labels, outcome_word
-from ablagate.report.words import left_out, listed, one_line
+from ablagate.report.words import listed, one_line
 
 LINES_PER_ENTRY = 4
 """A diff gets this many lines for each entry that a list has room for."""
+_HEADERS = ("diff --git ", "index ")
 
 
 def changes_section(verdict: Verdict, room: Room) -> Section:
@@ -44,8 +45,4 @@ def _blocks(verdict: Verdict, most: int) -> Iterator[Block]:
         lines = [line for line in diff.rstrip("\n").split("\n") if not line.startswith(_HEADERS)]
         yield Prose(sentence)
         yield Listing(tuple(line.expandtabs(4) for line in lines[:most]))
-        if more := left_out(len(lines), most, "line"):
-            yield Prose(more, quiet=True)
-
-
-_HEADERS = ("diff --git ", "index ")
+        yield from cut(len(lines), most, "line")

@@ -6,8 +6,8 @@ from dataclasses import replace
 
 from ablagate.judging.findings import Difference
 from ablagate.report.findings import say
-from ablagate.report.model import Item, Items, Room, Section
-from ablagate.report.words import left_out, one_line
+from ablagate.report.model import Item, Items, Room, Section, at_most
+from ablagate.report.words import one_line
 
 _LONGEST_VALUE = 80
 
@@ -23,11 +23,9 @@ def differences_section(differences: Sequence[Difference], room: Room) -> Sectio
             label=(", on the weights of " if _from_second(one) else " against ").join(one.arms),
             notes=one.measured,
         )
-        for one in differences[: room.entries]
+        for one in differences
     ]
-    if more := left_out(len(differences), len(entries), "pair"):
-        entries.append(Item(more))
-    return Section("How the arms differed", (Items(tuple(entries)),) if entries else ())
+    return Section("How the arms differed", (Items(at_most(room.entries, entries, "pair")),))
 
 
 def _from_second(difference: Difference) -> bool:

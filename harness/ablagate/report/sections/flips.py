@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Sequence
 
 from ablagate.judging.verdict import Flips
-from ablagate.report.axis import Estimate
 from ablagate.report.model import Block, Grid, Prose, Section
 from ablagate.report.numbers import Unit
 from ablagate.report.words import counted
@@ -20,8 +19,5 @@ def _blocks(flips: Flips) -> Iterator[Block]:
         f"In {flips.column}, {one} is above {other} on {counted(higher, 'item')}, "
         f"level on {equal:,} and below on {lower:,}."
     )
-    if rows := tuple(
-        (item, *(unit.shown(Estimate(value))[0] for value in values))
-        for item, *values in flips.items
-    ):
+    if rows := tuple((item, *map(unit.figure, values)) for item, *values in flips.items):
         yield Grid(("item", one, other), rows)

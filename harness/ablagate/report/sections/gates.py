@@ -8,7 +8,16 @@ from dataclasses import replace
 from ablagate.judging.verdict import GateResult, GroupResult
 from ablagate.report.axis import Axis, Estimate
 from ablagate.report.claims import summed, unit_of
-from ablagate.report.model import MAX_SEEDS, Block, Forest, Plot, Prose, Room, Row, Scale, Section
+from ablagate.report.model import (
+    MAX_SEEDS,
+    Forest,
+    Plot,
+    Room,
+    Row,
+    Scale,
+    Section,
+    cut,
+)
 from ablagate.report.numbers import Unit
 from ablagate.report.words import counted, foremost, group_name, grouped, labelled, left_out, listed
 
@@ -61,10 +70,8 @@ def forest_section(
     drawn = (gate for gate in shown if plots[gate.name].rows and (_lines(gate) or gate.groups))
     for alike in grouped(drawn, _units):
         plots |= {plot.name: plot for plot in _on_one_scale(alike, plots)}
-    blocks: list[Block] = [Forest(tuple(plots.values()))]
-    if more := left_out(len(gates), len(shown), "row"):
-        blocks.append(Prose(more, quiet=True))
-    return Section(title, tuple(blocks), legend)
+    forest = Forest(tuple(plots.values()))
+    return Section(title, (forest, *cut(len(gates), len(shown), "row")), legend)
 
 
 def _units(gate: GateResult) -> object:

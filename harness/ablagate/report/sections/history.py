@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from ablagate.judging.provenance import Amendment, Attempt, PilotNote, Provenance, Relative
-from ablagate.report.model import Item, Items, Room, Section
+from ablagate.report.model import Item, Items, Room, Section, at_most
 from ablagate.report.words import counted, labelled, left_out, listed, moment, one_line
 
 
@@ -37,9 +37,7 @@ def _entries(history: Provenance, method: str, room: Room) -> Iterator[Item]:
         "attempt": attempts if len(attempts) > 1 else [],
     }
     for noun, entries in kinds.items():
-        yield from entries[: room.groups]
-        if more := left_out(len(entries), room.groups, noun):
-            yield Item(more)
+        yield from at_most(room.groups, entries, noun)
     if history.neighbours:
         others = listed(history.neighbours, room.groups)
         yield Item(f"on this or similar code: {others}", "closed")

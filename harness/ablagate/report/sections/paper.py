@@ -9,11 +9,10 @@ from dataclasses import replace
 from itertools import permutations
 
 from ablagate.judging.verdict import ArmResult, GateResult, Verdict
-from ablagate.report.axis import Estimate
 from ablagate.report.model import PAGE, Grid
 from ablagate.report.numbers import Unit
-from ablagate.report.sections.arms import arm_name, cell_of, metric_name
-from ablagate.report.sections.summary import headline, labels, outcome_word
+from ablagate.report.sections.arms import arm_name, metric_name
+from ablagate.report.sections.summary import headline, with_labels
 from ablagate.report.words import counted, grouped, listed, one_line
 from ablagate.study.language.expression import Binary, Term, arm_at, terms
 from ablagate.study.language.parser import parse_claim
@@ -37,8 +36,9 @@ def paper_table(verdict: Verdict) -> Grid:
         own = [each for each in pairs if each[1] in results and base in (each[1].arm, each[2].arm)]
         used += [gate for gate, *_ in own]
         # Beside a difference, an arm's own bounds would mislead: they ignore the pairing.
-        cells = (replace(each, low=None, high=None) if own else each for each in results)
-        columns.append((metric_name(results[0]), {each.arm: cell_of(each) for each in cells}))
+        ends = {r.arm: (None, None) if own else (r.low, r.high) for r in results}
+        cells = {r.arm: Unit(r.percent).bounded(r.value, *ends[r.arm]) for r in results}
+        columns.append((metric_name(results[0]), cells))
         change = f"{DELTA} {metric_name(results[0])}"
         columns += [(change, dict(_against(base, *each) for each in own[::-1]))] * bool(own)
     rows = tuple(
@@ -59,7 +59,7 @@ def _caption(verdict: Verdict, seeds: int, gates: list[GateResult], base: str) -
         yield f"{DELTA} is the difference from {base}{pairing}."
     levels = (f"{100 * level:g}%" for level in [gate.level for gate in gates] or [0.95])
     yield f"Brackets hold the lower and upper one-sided {listed(levels, last='or')} bounds."
-    yield f"Outcome: {', '.join((outcome_word(verdict), *labels(verdict)))}."
+    yield f"Outcome: {with_labels(verdict)}."
     yield headline(verdict)
 
 
@@ -84,12 +84,10 @@ def _result(verdict: Verdict, term: Term, gate: GateResult) -> ArmResult | None:
 
 
 def _against(base: str, gate: GateResult, one: ArmResult, other: ArmResult) -> tuple[str, str]:
-    assert gate.value is not None
-    estimate = Estimate(gate.value, gate.low, gate.high)
+    value, low, high = gate.value, gate.low, gate.high
     if one.arm == base:
-        low, high = (None if end is None else -end for end in (gate.high, gate.low))
-        one, estimate = other, Estimate(-gate.value, low, high)
-    return one.arm, " ".join(Unit(gate.percent, True).shown(estimate)).rstrip()
+        one, value, low, high = other, value and -value, high and -high, low and -low
+    return one.arm, Unit(gate.percent, True).bounded(value, low, high)
 
 
 def _ticks(verdict: Verdict) -> Iterator[tuple[str, dict[str, str]]]:

@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Sequence
 
 from ablagate.judging.findings import ParityResult
-from ablagate.report.model import Item, Items, Room, Section
-from ablagate.report.words import counted, grouped, left_out, listed, one_line
+from ablagate.report.model import Item, Items, Room, Section, at_most
+from ablagate.report.words import counted, grouped, listed, one_line
 from ablagate.study.checks import CHECKS
 
 _ORDER = ("mismatch", "unobserved", "waived", "match", "absent")
@@ -22,10 +22,7 @@ def parity_section(rows: Sequence[ParityResult], room: Room) -> Section:
     groups = list(dict.fromkeys(row.arms for row in rows if row.check not in _BEYOND_GROUPS))
     groups = groups or [tuple(dict.fromkeys(arm for row in rows for arm in row.arms))]
     usual = groups[0] if len(groups) == 1 else None
-    entries = list(_spelled_out(spelled, usual))
-    shown = entries[: room.entries]
-    if more := left_out(len(entries), len(shown), "check"):
-        shown.append(Item(more))
+    shown = [*at_most(room.entries, [*_spelled_out(spelled, usual)], "check")]
     shown += _folded(folded, rows)
     sampled = grouped((row for row in rows if row.coverage), lambda row: row.coverage)
     shown += (

@@ -7,15 +7,22 @@ from collections import Counter
 from collections.abc import Iterator
 
 from ablagate.judging.verdict import ClaimResult, Verdict
-from ablagate.report.axis import Estimate
 from ablagate.report.claims import unit_of
-from ablagate.report.model import Block, Item, Items, Paste, Prose
+from ablagate.report.model import Block, Item, Items, Paste, Prose, at_most
 from ablagate.report.sections.gates import account
 from ablagate.report.wording import CHECKPOINTS_ONLY
-from ablagate.report.words import counted, grouped, labelled, left_out, listed
+from ablagate.report.words import counted, grouped, labelled, listed
 from ablagate.study.checks import CHECKS
 
 _REASONS = 5
+_VERBS = {
+    "advance": "advanced",
+    "close": "closed",
+    "miss": "missed",
+    "inconclusive": "could not be decided",
+    "pass": "passed",
+    "skipped": "never ran",
+}
 _PLAIN_YAML = re.compile(r"(?!(?:true|false|null)\Z)[a-z][\w./-]*", re.ASCII | re.IGNORECASE)
 
 
@@ -52,6 +59,10 @@ def labels(verdict: Verdict) -> list[str]:
     return [label for label, shown in applies.items() if shown]
 
 
+def with_labels(verdict: Verdict) -> str:
+    return ", ".join((outcome_word(verdict), *labels(verdict)))
+
+
 def headline(verdict: Verdict) -> str:
     """Why, in a sentence or two that need nothing after them."""
     if verdict.outcome == "void":
@@ -85,10 +96,8 @@ def reasons(verdict: Verdict) -> list[str]:
 
 def why(verdict: Verdict) -> Iterator[Prose | Items]:
     yield Prose(headline(verdict))
-    if sentences := reasons(verdict):
-        most = max(_REASONS, len(verdict.claims))
-        more = left_out(len(sentences), most, "reason")
-        yield Items(tuple(Item(text) for text in (*sentences[:most], more) if text))
+    if items := [*map(Item, reasons(verdict))]:
+        yield Items(at_most(max(_REASONS, len(verdict.claims)), items, "reason"))
     if verdict.source == "table":
         yield Prose("These results were neither pre-registered nor parity-checked.")
     yield from map(Prose, verdict.notes)
@@ -209,35 +218,21 @@ def _claim(verdict: Verdict, claim: ClaimResult) -> str:
         best = gate.high if gate.comparison == ">" else gate.low and -gate.low
         hurts = ", and seems to hurt" * (best is not None and best < 0)
         words |= {"advance": "matters", "close": f"is less than worthwhile{hurts}"}
-    value, bounds = unit_of(gate).shown(Estimate(gate.value, gate.low, gate.high))
-    return (
-        f"{claim.name} {words[claim.outcome]}: {value} {bounds}, at {counted(claim.seeds, 'seed')}."
-    )
+    value = unit_of(gate).bounded(gate.value, gate.low, gate.high)
+    return f"{claim.name} {words[claim.outcome]}: {value}, at {counted(claim.seeds, 'seed')}."
 
 
 def _gate_count(verdict: Verdict) -> str:
-    if verdict.claims:
-        verbs = {"advance": "advanced", "close": "closed", "inconclusive": "could not be decided"}
-        found = Counter(verbs[claim.outcome] for claim in verdict.claims)
-        tally = listed(f"{found[verb]:,} {verb}" for verb in verbs.values() if found[verb])
-        return f"Of {counted(len(verdict.claims), 'claim')}, {tally}."
-    total = len(verdict.gates)
-    verbs = {
-        "miss": "missed",
-        "inconclusive": "could not be decided",
-        "pass": "passed",
-        "skipped": "never ran",
-    }
-    counts = {
-        verb: count
-        for status, verb in verbs.items()
-        if (count := sum(gate.status == status for gate in verdict.gates))
-    }
+    """Or of claims, where there are any."""
+    noun = "claim" if verdict.claims else "gate"
+    found = Counter[str | None](claim.outcome for claim in verdict.claims)
+    found = found or Counter(gate.status for gate in verdict.gates)
+    counts = {verb: found[status] for status, verb in _VERBS.items() if found[status]}
     if len(counts) == 1:
-        which = {1: "The only gate", 2: "Both gates"}.get(total, f"All {total:,} gates")
-        return f"{which} {next(iter(counts))}."
+        few = {1: f"The only {noun}", 2: f"Both {noun}s"}
+        return f"{few.get(found.total(), f'All {found.total():,} {noun}s')} {next(iter(counts))}."
     tallies = (f"{count:,} {verb}" for verb, count in counts.items())
-    return f"Of {counted(total, 'gate')}, {listed(tallies)}."
+    return f"Of {counted(found.total(), noun)}, {listed(tallies)}."
 
 
 def _stage_count(verdict: Verdict) -> str:
