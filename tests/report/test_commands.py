@@ -3,7 +3,13 @@
 from xml.etree import ElementTree
 
 from ablagate.report.commands.checks import CheckResult, checks_junit, checks_markdown, print_checks
-from ablagate.report.commands.listing import MechanismStatus, Replay, print_replay, print_status
+from ablagate.report.commands.listing import (
+    Effect,
+    MechanismStatus,
+    Replay,
+    print_replay,
+    print_status,
+)
 from tests.report.samples import TIME, advance, close, flowed, printed
 
 RESULTS = [
@@ -46,3 +52,9 @@ def test_different_replay_sets_gates_side_by_side():
     assert "margin +8.10pp pass +0.16pp miss" in text
     assert "gated seed 0" in text
     assert "net.py" in text
+
+
+def test_status_gives_an_effect_in_its_gates_unit():
+    effect = Effect("margin", "miss", -0.0031, -0.0127, 0.0066, "a.x - b.x >= 5pp", True)
+    row = MechanismStatus("net", {}, "close", "net", 1, False, TIME, None, effects=(effect,))
+    assert "margin -0.31pp [-1.27, +0.66] miss: a.x - b.x >= 5pp" in printed(print_status, [row])

@@ -4,6 +4,7 @@ import base64
 import re
 import shutil
 import subprocess
+from dataclasses import replace
 from xml.etree import ElementTree
 
 import numpy as np
@@ -15,6 +16,7 @@ import ablagate
 from ablagate.report import render, save_figures
 from ablagate.report.build import build
 from ablagate.report.model import PAGE
+from ablagate.study.changes import Change
 
 NASTY = r"_a$\frac{b$ <script> & 中"
 
@@ -155,3 +157,44 @@ def test_latex_compiles_and_fits_the_page(ablated, tmp_path):
     command = ["pdflatex", "-halt-on-error", "paper.tex"]
     log = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True).stdout
     assert "Overfull" not in log
+
+
+def test_a_difference_that_stopped_before_its_arms_says_so(judged):
+    rows = scalars(a=noisy(30, 9), b=noisy(1, 9))
+    rows = [row | {"y": (-1) ** row["seed"] * (row["arm"] == "a")} for row in rows]
+    claims = {"soon": "a.x > b.x", "never": "a.y > b.y"}
+    verdict = judged(rows, arms=["a", "b"], claims=claims, seeds={"min": 3, "max": 9})
+    text = render(verdict, "latex")
+    assert "Results are over 9 seeds" in text
+    assert re.findall(r"(\w) of a is over (\d) seeds", text) == [("x", "3")]
+
+
+def test_a_diff_is_saved_beside_the_figures(ablated, tmp_path):
+    diff = "--- a/net.py\n+++ b/net.py\n@@ -1 +1 @@\n-relu\n+\\end{verbatim}\n"
+    changes = {"full": Change("no_a", "idea", diff), "no_a": Change("no_a", "main")}
+    verdict = replace(ablated, changes=changes)
+    (saved,) = (path for path in save_figures(verdict, tmp_path) if path.suffix == ".diff")
+    assert (saved.name, saved.read_text()) == ("code-full.diff", diff)
+    assert "code-ARM.diff" in render(verdict, "latex")
+    assert "verbatim" not in render(verdict, "latex")
+
+
+def test_a_note_on_a_curve_is_given_once_for_all_arms(curved):
+    assert "each of a.loss and b.loss is the last of 31 points, at step 300" in render(curved, "md")
+
+
+def test_a_control_with_one_run_is_named_in_the_first_line(judged):
+    rows = [*scalars(a=noisy(5)), {"arm": "b", "seed": None, "x": 0.0}]
+    verdict = judged(rows, arms=["a", "b"], gates={"g": "a.x > b.x"})
+    assert "one run of b" in render(verdict, "md").splitlines()[0]
+
+
+def test_only_a_loss_is_said_to_hurt(judged):
+    rows = scalars(full=[12, 12.1, 12.2], no_a=[10, 10.2, 10.1], no_b=[14, 14.2, 14.1])
+    claims = {
+        "small": {"require": "full.x - no_a.x >= 5", "worthwhile": 1},
+        "harmful": {"require": "full.x > no_b.x", "worthwhile": 1},
+    }
+    text = render(judged(rows, arms=["full", "no_a", "no_b"], claims=claims), "md")
+    assert "small closes: +2.0" in text
+    assert "harmful is less than worthwhile, and seems to hurt: -2.0" in text

@@ -32,7 +32,7 @@ def render(verdict: Verdict, format: Format) -> str:
 
 
 def save_figures(verdict: Verdict, folder: str | os.PathLike[str]) -> list[Path]:
-    """Write each of the report's figures into `folder`, as SVG and as PDF."""
+    """Write each of the report's figures into `folder`, as SVG and PDF, and each arm's diff."""
     from ablagate.report.formats.drawing import save
 
     return list(save(verdict, Path(folder)))

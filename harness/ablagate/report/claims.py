@@ -1,5 +1,6 @@
 """What the text of a gate tells a report: its unit, and which way a metric is better."""
 
+import re
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -73,6 +74,19 @@ def summed(gate: GateResult) -> set[str]:
             case Term() | Binary("*" | "/") | Call("log" | "exp"):
                 return set()
     return names
+
+
+def ablated_arm(gate: GateResult) -> str | None:
+    """For a claim as `ablate` writes it, the arm that lacks the component."""
+    written = re.fullmatch(r"full(\..+) [<>] (no_\w+)\1", gate.require)
+    return written[2] if written and gate.claim else None
+
+
+def lone_arms(verdict: Verdict) -> list[str]:
+    """Those that a gate sets, on a single run, against arms that have several."""
+    facts = (fact for gate in verdict.gates for fact in gate.facts)
+    lone = (fact[1] for fact in facts if fact[0] == "arm-with-one-seed")
+    return [name for name in lone if name not in verdict.trained_once]
 
 
 class Aim(NamedTuple):

@@ -15,14 +15,14 @@ from ablagate.report.words import left_out
 Tone = Literal["good", "bad", "unsure", "quiet"]
 
 _TONES: dict[Tone, tuple[str, ...]] = {
-    "good": ("advance", "pass", "match", "parity holds", "identical"),
-    "bad": ("close", "miss", "mismatch", "regressed", "fail", "failed", "different"),
+    "good": ("advance", "pass", "match", "parity holds", "identical", "+"),
+    "bad": ("close", "miss", "mismatch", "regressed", "fail", "failed", "different", "-"),
     "unsure": ("inconclusive", "void", "waived", "unobserved", "amended", "reopened", "retried"),
 }
 
 
 def tone(status: str) -> Tone:
-    """How a status word is coloured. The word is always printed too."""
+    """How a status word, or the sign on a line of a diff, is coloured. It is printed too."""
     return next((name for name, words in _TONES.items() if status in words), "quiet")
 
 

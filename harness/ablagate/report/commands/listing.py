@@ -8,10 +8,8 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from ablagate.judging.provenance import State
 from ablagate.judging.verdict import GateResult, Verdict
-from ablagate.report.axis import Estimate
 from ablagate.report.claims import unit_of
 from ablagate.report.model import SCREEN, Block, Grid, Item, Items, Prose, cut
-from ablagate.report.numbers import Unit
 from ablagate.report.sections.summary import brief, outcome_word
 from ablagate.report.words import counted, foremost, grouped, labelled, listed
 
@@ -26,6 +24,8 @@ class Effect:
     value: float
     low: float | None
     high: float | None
+    require: str = ""
+    percent: bool = False
 
 
 @dataclass(frozen=True)
@@ -98,17 +98,19 @@ def _status(row: MechanismStatus, successors: str | None) -> Item:
         f"signed by {row.signer}" if row.signer else "",
     )
     scope = f" ({labelled(row.scope)})" if row.scope else ""
-    effects = "; ".join(
-        " ".join((e.gate, *Unit().shown(Estimate(e.value, e.low, e.high)))).strip() + f" {e.status}"
-        for e in row.effects
-    )
     lineage = (
         row.succeeds and f"succeeds {row.succeeds}: {row.because}",
         successors and f"succeeded by {successors}",
     )
-    notes = tuple(filter(None, (row.hypothesis, effects, *lineage)))
+    notes = tuple(filter(None, (row.hypothesis, *map(_effect, row.effects), *lineage)))
     link = f"{row.path}/report.md" if row.path else ""
     return Item(", ".join(filter(None, facts)), row.state, row.mechanism + scope, notes, link)
+
+
+def _effect(effect: Effect) -> str:
+    gate = GateResult(effect.gate, None, effect.require or "0", percent=effect.percent)
+    value = unit_of(gate).bounded(effect.value, effect.low, effect.high)
+    return f"{effect.gate} {value} {effect.status}" + f": {effect.require}" * bool(effect.require)
 
 
 def _replay(replay: Replay) -> Iterator[Block]:

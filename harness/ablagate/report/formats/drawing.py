@@ -66,6 +66,11 @@ def save(verdict: Verdict, folder: Path) -> Iterator[Path]:
                 path = folder / f"{_stem(name)}{f'.{number}' * (number > 1)}.{suffix}"
                 path.write_bytes(content)
                 yield path
+    for arm, change in verdict.changes.items():
+        if change.diff:
+            path = folder / f"code-{arm}.diff"
+            path.write_bytes(change.diff.encode(errors="replace"))
+            yield path
 
 
 def _stem(name: str) -> str:

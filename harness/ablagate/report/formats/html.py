@@ -89,7 +89,9 @@ def _blocks(parent: Element, blocks: Iterable[Block]) -> None:
             case Paste(text):
                 _add(parent, "pre", text)
             case Listing(lines):
-                _add(parent, "pre").text = "\n".join(map(visible, lines))
+                diff = _add(parent, "pre", style="diff")
+                for line in lines:
+                    _add(diff, "span", line, tone(line[:1])).tail = "\n"
             case Items(entries):
                 tagged = any(entry.status for entry in entries)
                 listing = _add(parent, "ul", style="tagged" if tagged else "")

@@ -20,6 +20,7 @@ from ablagate.report.words import visible
 _LINE = 88
 """About how many characters fit across a one-column page."""
 _PADDING = 2
+_DIFFS = r"% For an appendix, `show --figures DIR` writes DIR/code-ARM.diff, for \lstinputlisting."
 
 _ESCAPES = str.maketrans(
     {character: rf"\{character}" for character in "#$%&_{}"}
@@ -58,7 +59,8 @@ def render(verdict: Verdict) -> str:
     for grid in (block for block in blocks if isinstance(block, Grid) and block.caption):
         caption = f"Ablation study {verdict.study}: {grid.caption}."
         tables += _tables(replace(grid, caption=caption), f"{label}-{len(tables) + 1}")
-    return "\n".join((r"% Needs \usepackage{booktabs}", *tables))
+    diffs = [_DIFFS] * any(sentences(verdict))
+    return "\n".join((r"% Needs \usepackage{booktabs}", *diffs, *tables))
 
 
 def _tables(grid: Grid, label: str, notes: str = "") -> Iterator[str]:

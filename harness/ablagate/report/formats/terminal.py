@@ -101,7 +101,7 @@ class Screen:
                     yield Text("" if at_margin else _GAP) + self.text(text, "cyan")
                 case Listing(lines):
                     for line in lines:
-                        yield self.text(line, {"+": "green", "-": "red"}.get(line[:1], "dim"))
+                        yield self.text(line, _STYLES[tone(line[:1])] or "dim")
                 case Items():
                     yield from self._entries(block)
                 case Forest():

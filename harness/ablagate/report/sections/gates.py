@@ -1,6 +1,7 @@
 """Gates, validity checks and diagnostics, as forest plots and as sentences."""
 
 import math
+import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -55,7 +56,12 @@ def account(gate: GateResult) -> str:
 
 
 def notes_of(gate: GateResult) -> tuple[str, ...]:
-    return (WITHIN_NOISE,) * gate.within_noise + gate.notes
+    """What is said alike of several arms is said once."""
+    parted = (re.split("(?=:? )", f"{note} ", maxsplit=1) for note in gate.notes)
+    return (WITHIN_NOISE,) * gate.within_noise + tuple(
+        f"{'each of ' * bool(same[1:])}{listed(name for name, _ in same)}{same[0][1][:-1]}"
+        for same in grouped(parted, lambda parts: parts[1])
+    )
 
 
 def forest_section(

@@ -9,6 +9,7 @@ from dataclasses import replace
 from itertools import permutations
 
 from ablagate.judging.verdict import ArmResult, GateResult, Verdict
+from ablagate.report.claims import ablated_arm
 from ablagate.report.model import PAGE, Grid
 from ablagate.report.numbers import Unit
 from ablagate.report.sections.arms import arm_name, metric_name
@@ -18,6 +19,7 @@ from ablagate.study.language.expression import Binary, Term, arm_at, terms
 from ablagate.study.language.parser import parse_claim
 
 TICK, DELTA = "\N{CHECK MARK}", "\N{GREEK CAPITAL LETTER DELTA}"
+_Difference = tuple[GateResult, ArmResult, ArmResult]
 
 
 def paper_table(verdict: Verdict) -> Grid:
@@ -34,7 +36,7 @@ def paper_table(verdict: Verdict) -> Grid:
     used = []
     for results in grouped(verdict.arms, metric_name)[: PAGE.columns]:
         own = [each for each in pairs if each[1] in results and base in (each[1].arm, each[2].arm)]
-        used += [gate for gate, *_ in own]
+        used += own
         # Beside a difference, an arm's own bounds would mislead: they ignore the pairing.
         ends = {r.arm: (None, None) if own else (r.low, r.high) for r in results}
         cells = {r.arm: Unit(r.percent).bounded(r.value, *ends[r.arm]) for r in results}
@@ -45,25 +47,31 @@ def paper_table(verdict: Verdict) -> Grid:
         (arm_name(result, most), *(column.get(arm, "") for _, column in columns))
         for arm, result in arms.items()
     )
-    caption = _caption(verdict, most, used, arms[base].label or base if base else "")
+    caption = _caption(verdict, most, used, base)
     return Grid(("", *(name for name, _ in columns)), rows, " ".join(caption))
 
 
-def _caption(verdict: Verdict, seeds: int, gates: list[GateResult], base: str) -> Iterator[str]:
+def _caption(verdict: Verdict, seeds: int, used: list[_Difference], base: str) -> Iterator[str]:
     claim = one_line(verdict.hypothesis or "").rstrip(".")
     yield f"Ablation study {verdict.study}{claim and ', of the hypothesis: '}{claim}."
     stated = " unless stated" * any(result.seeds < seeds for result in verdict.arms)
     yield f"Results are over {counted(seeds, 'seed')}{stated}."
-    if gates:
+    if used:
         pairing = ", on the seeds that both have" * bool(stated and verdict.paired)
-        yield f"{DELTA} is the difference from {base}{pairing}."
-    levels = (f"{100 * level:g}%" for level in [gate.level for gate in gates] or [0.95])
+        label = next(result.label for result in verdict.arms if result.arm == base)
+        yield f"{DELTA} is the difference from {label or base}{pairing}."
+    for gate, one, other in used:  # a claim or a stage may have stopped before its arms did
+        own = next((c.seeds for c in verdict.claims if c.name == gate.claim), len(gate.by_seed))
+        if 0 < own < min(one.seeds, other.seeds):
+            arm = other if one.arm == base else one
+            yield f"{DELTA} {one.metric} of {arm_name(arm, 0)} is over {counted(own, 'seed')}."
+    levels = (f"{100 * level:g}%" for level in [gate.level for gate, *_ in used] or [0.95])
     yield f"Brackets hold the lower and upper one-sided {listed(levels, last='or')} bounds."
     yield f"Outcome: {with_labels(verdict)}."
     yield headline(verdict)
 
 
-def _differences(verdict: Verdict) -> Iterator[tuple[GateResult, ArmResult, ArmResult]]:
+def _differences(verdict: Verdict) -> Iterator[_Difference]:
     """Each gate or diagnostic whose value is one arm's metric less another's."""
     for gate in (*verdict.gates, *verdict.diagnostics):
         match [side for side in parse_claim(gate.require).sides if terms(side)]:
@@ -84,20 +92,15 @@ def _result(verdict: Verdict, term: Term, gate: GateResult) -> ArmResult | None:
 
 
 def _against(base: str, gate: GateResult, one: ArmResult, other: ArmResult) -> tuple[str, str]:
-    value, low, high = gate.value, gate.low, gate.high
+    marks = [gate.value, gate.low, gate.high]
     if one.arm == base:
-        one, value, low, high = other, value and -value, high and -high, low and -low
-    return one.arm, Unit(gate.percent, True).bounded(value, low, high)
+        one, marks = other, [mark and -mark for mark in (gate.value, gate.high, gate.low)]
+    return one.arm, Unit(gate.percent, True).bounded(*marks)
 
 
 def _ticks(verdict: Verdict) -> Iterator[tuple[str, dict[str, str]]]:
     """For each component of `ablate`, which of its arms have it."""
-    without = {
-        gate.claim: read[1].arm
-        for gate in verdict.gates
-        if gate.claim and len(read := terms(parse_claim(gate.require))) == 2
-        if read[0].arm == "full" and read[1].arm.startswith("no_")
-    }
+    without = {str(gate.claim): arm for gate in verdict.gates if (arm := ablated_arm(gate))}
     lacks = {"_".join(each): each for n in (1, 2) for each in permutations(without.values(), n)}
     for component, arm in without.items():
         yield (

@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Iterator
 
 from ablagate.judging.verdict import ClaimResult, Verdict
-from ablagate.report.claims import unit_of
+from ablagate.report.claims import ablated_arm, lone_arms, unit_of
 from ablagate.report.model import Block, Item, Items, Paste, Prose, at_most
 from ablagate.report.sections.gates import account
 from ablagate.report.wording import CHECKPOINTS_ONLY
@@ -49,6 +49,7 @@ def labels(verdict: Verdict) -> list[str]:
         ),
         CHECKPOINTS_ONLY: any(CHECKPOINTS_ONLY in gate.notes for gate in verdict.gates),
         f"{listed(verdict.trained_once, 3)} trained once": verdict.trained_once,
+        f"one run of {listed(lone_arms(verdict), 3)}": lone_arms(verdict),
         "unmatched": verdict.unmatched and verdict.source == "run",
         "amended": history and history.amendments,
         "reopened": history and history.reopenings,
@@ -214,7 +215,7 @@ def _claim(verdict: Verdict, claim: ClaimResult) -> str:
     gate, *others = gates
     if others or not gate.worthwhile or gate.value is None:
         return f"{claim.name} {words[claim.outcome]}."
-    if gate.require.startswith("full."):  # a component of `ablate`
+    if ablated_arm(gate):
         best = gate.high if gate.comparison == ">" else gate.low and -gate.low
         hurts = ", and seems to hurt" * (best is not None and best < 0)
         words |= {"advance": "matters", "close": f"is less than worthwhile{hurts}"}
