@@ -1,6 +1,6 @@
 """Hold once in memory what the trials of one arm have in common, which is most of their records."""
 
-from dataclasses import fields, is_dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 from ablagate.evidence.records import TrialEvidence
@@ -23,7 +23,8 @@ def _shared(new: Any, old: Any) -> Any:
         return old
     if type(new) is tuple and len(new) == len(old):
         return tuple(map(_shared, new, old))
-    if is_dataclass(new) and not isinstance(new, type):
-        names = (field.name for field in fields(new))
-        return replace(new, **{n: _shared(getattr(new, n), getattr(old, n)) for n in names})
+    if names := getattr(new, "__dataclass_fields__", None):
+        return type(new)(
+            **{name: _shared(getattr(new, name), getattr(old, name)) for name in names}
+        )
     return new

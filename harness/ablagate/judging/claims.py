@@ -4,6 +4,7 @@ import itertools
 from collections import defaultdict
 from dataclasses import dataclass
 from fractions import Fraction
+from functools import cached_property
 
 from ablagate.judging.data import estimates
 from ablagate.judging.data.errors import EvidenceError
@@ -30,7 +31,7 @@ class Condition:
     comparison: Comparison | None = None
     threshold: Fraction = Fraction(0)
 
-    @property
+    @cached_property
     def value(self) -> Fraction:
         """The estimate, which is the threshold itself if only rounding parts them."""
         tied = estimates.active(self.quantity).sign(self.threshold) == 0
@@ -44,7 +45,7 @@ class Condition:
     def holds_at(self, value: Fraction) -> bool:
         return (value > self.threshold) - (value < self.threshold) in self.signs
 
-    @property
+    @cached_property
     def margin(self) -> Fraction:
         """How far the estimate lies on the passing side."""
         gap = self.value - self.threshold

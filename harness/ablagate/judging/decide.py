@@ -165,12 +165,6 @@ class _Judgement:
         results, statuses = ({}, []) if self.void else (self.results, self.statuses)
         problems = [f"{name}: {text}" if name else text for text, name in self.problems.items()]
         ranged = study.looks if any(look_of(study, gate) for gate in self.gates) else None
-        paths = {
-            gate.name: self.looks.path(gate, stop.seeds)
-            for stop in self.stops
-            for gate in stop.step.stage.gates
-            if gate.name in results
-        }
         verdict = Verdict(
             study.name,
             study.mechanism,
@@ -180,7 +174,6 @@ class _Judgement:
                     results.get(gate.name) or unjudged(gate),
                     stage=None if study.claims else stage.name,
                     claim=stage.name if study.claims else None,
-                    looks=paths.get(gate.name, ()),
                 )
                 for stage in study.stages
                 for gate in stage.gates
@@ -255,7 +248,8 @@ class _Judgement:
                 self.problems.setdefault(str(error), check.name)
         for gate in gates:
             try:
-                self.results[gate.name] = judge_gate(selector, gate)
+                earlier = self.looks.before(gate, stop.seeds)
+                self.results[gate.name] = judge_gate(selector, gate, earlier)
                 selector.require_held_out(gate)
             except EvidenceError as error:
                 self.problems.setdefault(str(error), gate.name)

@@ -11,6 +11,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from fractions import Fraction
 from functools import partial
+from typing import NamedTuple
 
 from ablagate.judging.claims import Claims, Condition
 from ablagate.judging.data import estimates
@@ -48,14 +49,65 @@ class Risks:
         return Risks(float(risk / (groups - needed + 1)), float(risk / (sharing * needed * ways)))
 
 
-@dataclass(frozen=True)
-class _Judged:
-    """One group, by its deciding condition."""
+class _Judged(NamedTuple):
+    """One group, by the condition that decides it."""
 
-    result: GroupResult
+    group: Group
+    status: GateStatus | None
     condition: Condition
-    clear: GateStatus | None
-    """What its bounds, as shown, would make of it."""
+    conditions: list[Condition]
+
+
+class _Groups:
+    """A gate's groups, each judged, and the one that decides the gate."""
+
+    def __init__(self, selector: Selector, gate: Gate) -> None:
+        self.claims = claims = Claims(selector, gate)
+        groups, study = claims.groups(), claims.reader.study
+        self.seeds = seeds = look_of(study, gate)
+        self.bounds = VERSIONS[study.rules["bounds"]](
+            claims.luck,
+            seeds_vary=gate.over is None,
+            paired=study.paired,
+            at_look=partial(risk_at, study.looks, seeds) if study.looks and seeds else float,
+        )
+        self.needed = gate.at_least or len(groups)
+        self.risks = Risks.of(study, gate, len(groups), self.needed)
+        self.judged = [*map(self._judge, groups)]
+        self.deciding = sorted(self.judged, key=_order, reverse=True)[self.needed - 1]
+
+    def look(self) -> Look:
+        gate, (_, status, condition, _) = self.claims.gate, self.deciding
+        assert status is not None
+        if not (self.seeds and gate.confidence and (side := sum(condition.signs))):
+            return Look(self.seeds, status, float(condition.value))
+        worthy = side * gate.worthwhile.value if gate.worthwhile else 0
+        passes, misses = (
+            None if end is None else float(condition.threshold + beyond + condition.value - end)
+            for end, beyond in (
+                (_bound(condition, self.bounds, -side, self.risks.passing), 0),
+                (_bound(condition, self.bounds, side, self.risks.missing), worthy),
+            )
+        )
+        return Look(self.seeds, status, float(condition.value), passes, misses)
+
+    def _judge(self, group: Group) -> _Judged:
+        conditions = self.claims.conditions(group)
+        judged = (_Judged(group, self._status(each), each, conditions) for each in conditions)
+        return min(judged, key=_order)
+
+    def _status(self, condition: Condition) -> GateStatus | None:
+        if not condition.comparison:
+            return None
+        if not self.claims.gate.confidence:
+            return "pass" if condition.holds_at(condition.value) else "miss"
+        if _too_few_seeds(self.claims, condition):
+            return "inconclusive"
+        return _by_bounds(self.claims.gate, condition, self.bounds, self.risks)
+
+
+def _order(judged: _Judged) -> tuple[int, Fraction]:
+    return RANK[judged.status], judged.condition.margin
 
 
 def unjudged(gate: Gate, *facts: Fact) -> GateResult:
@@ -72,39 +124,18 @@ def unjudged(gate: Gate, *facts: Fact) -> GateResult:
     )
 
 
-def judge_gate(selector: Selector, gate: Gate) -> GateResult:
-    """Raises EvidenceError if the evidence does not allow an answer."""
+def judge_gate(selector: Selector, gate: Gate, earlier: tuple[Look, ...] = ()) -> GateResult:
+    """After the looks `earlier`. Raises EvidenceError if the evidence does not allow an answer."""
     try:
-        return _judge(Claims(selector, gate))
+        groups = _Groups(selector, gate)
+        return replace(_result(groups), looks=earlier and (*earlier, groups.look()))
     except OverflowError:
         raise EvidenceError("A value is too large to be a finite number.") from None
 
 
 def look_at(selector: Selector, gate: Gate) -> Look:
     """`judge_gate`'s status without the rest, which is all that a look needs."""
-    claims = Claims(selector, gate)
-    groups, needed, bounds, risks = _terms(claims)
-
-    def deciding(group: Group) -> tuple[GateStatus, Condition]:
-        found = ((_status(claims, each, bounds, risks), each) for each in claims.conditions(group))
-        return min(found, key=order)
-
-    def order(pair: tuple[GateStatus, Condition]) -> tuple[int, Fraction]:
-        return RANK[pair[0]], pair[1].margin
-
-    status, condition = sorted(map(deciding, groups), key=order)[-needed]
-    look = Look(look_of(claims.reader.study, gate), status, float(condition.value))
-    if not (look.seeds and gate.confidence and (side := sum(condition.signs))):
-        return look
-    worthy = side * gate.worthwhile.value if gate.worthwhile else 0
-    passes, misses = (
-        None if end is None else float(condition.threshold + beyond + condition.value - end)
-        for end, beyond in (
-            (_bound(condition, bounds, -side, risks.passing), 0),
-            (_bound(condition, bounds, side, risks.missing), worthy),
-        )
-    )
-    return replace(look, passes=passes, misses=misses)
+    return _Groups(selector, gate).look()
 
 
 def look_of(study: Study, gate: Gate) -> int:
@@ -112,51 +143,44 @@ def look_of(study: Study, gate: Gate) -> int:
     return max((len(study.arms[n].seeds) for n in gate.arms if study.arms[n].sequential), default=0)
 
 
-def _terms(claims: Claims) -> tuple[list[Group], int, Bounds, Risks]:
-    gate, groups, study = claims.gate, claims.groups(), claims.reader.study
-    seeds = look_of(study, gate)
-    bounds = VERSIONS[study.rules["bounds"]](
-        claims.luck,
-        seeds_vary=gate.over is None,
-        paired=study.paired,
-        at_look=partial(risk_at, study.looks, seeds) if study.looks and seeds else float,
-    )
-    needed = gate.at_least or len(groups)
-    return groups, needed, bounds, Risks.of(study, gate, len(groups), needed)
-
-
-def _judge(claims: Claims) -> GateResult:
-    gate = claims.gate
-    groups, needed, bounds, risks = _terms(claims)
-    judged = [_judge_group(claims, group, bounds, risks) for group in groups]
+def _result(groups: _Groups) -> GateResult:
+    claims, bounds, risks = groups.claims, groups.bounds, groups.risks
+    gate, first = claims.gate, groups.judged[0]
+    shown = float(1 - (gate.confidence or DEFAULT_LEVEL))
+    results = {each.group: _group_result(claims, each, bounds, shown) for each in groups.judged}
+    # What the bounds, as they are shown, would make of each group.
+    clears = [
+        min((_by_bounds(gate, c, bounds, Risks(shown, shown)) for c in each.conditions), key=_rank)
+        for each in groups.judged
+        if each.status
+    ]
     noises = list(bounds.noises.values())
     result = replace(
         unjudged(gate),
         status=None,
         by_chance=left_to_chance(gate, claims.reader.study.metrics),
         covers=tuple(s for s in ("seeds", "items") if any(s in each.covers for each in noises)),
-        percent=claims.is_share(groups[0]),
-        groups=tuple(each.result for each in judged) if gate.each else (),
+        percent=claims.is_share(first.group),
+        groups=tuple(results.values()) if gate.each else (),
         facts=tuple(dict.fromkeys(_facts(claims, bounds))),
     )
     if gate.each and not gate.claim.comparisons:
         return result
 
-    ranked = sorted(judged, key=lambda each: (-RANK[each.result.status], -each.condition.margin))
-    deciding, condition = ranked[needed - 1].result, ranked[needed - 1].condition
+    deciding, condition = results[groups.deciding.group], groups.deciding.condition
     result = replace(result, value=deciding.value, low=deciding.low, high=deciding.high)
     if not gate.each:
         result = replace(result, by_seed=_by_seed(condition.quantity, claims.reader.study.paired))
     if condition.comparison is None:
         return result
-    clear = sorted((each.clear for each in judged), key=_rank)[-needed]
+    clear = sorted(clears, key=_rank)[-groups.needed]
     result = replace(
         result,
         status=deciding.status,
         group=deciding.group if gate.each else None,
         comparison=condition.comparison,
         threshold=float(condition.threshold),
-        band=_band(claims, groups[0]),
+        band=_band(gate, first.conditions),
         within_noise=not gate.confidence and clear == "inconclusive" and _has_bounds(deciding),
     )
     if not gate.confidence:
@@ -180,30 +204,10 @@ def _by_seed(quantity: estimates.Quantity, paired: bool) -> tuple[float, ...]:
     )
 
 
-def _judge_group(claims: Claims, group: Group, bounds: Bounds, risks: Risks) -> _Judged:
-    gate = claims.gate
-    shown = float(1 - (gate.confidence or DEFAULT_LEVEL))
-    conditions = claims.conditions(group)
-    judged = []
-    for condition in conditions:
-        status: GateStatus | None = None
-        clear: GateStatus | None = None
-        if condition.comparison:
-            clear = _by_bounds(gate, condition, bounds, Risks(shown, shown))
-            status = _status(claims, condition, bounds, risks)
-        low, high = (_bound(condition, bounds, side, shown) for side in (-1, 1))
-        numbers = (None if x is None else float(x) for x in (condition.value, low, high))
-        judged.append(_Judged(GroupResult(claims.named(group), status, *numbers), condition, clear))
-    deciding = min(judged, key=lambda each: (RANK[each.result.status], each.condition.margin))
-    return replace(deciding, clear=min((each.clear for each in judged), key=_rank))
-
-
-def _status(claims: Claims, condition: Condition, bounds: Bounds, risks: Risks) -> GateStatus:
-    if not claims.gate.confidence:
-        return "pass" if condition.holds_at(condition.value) else "miss"
-    if _too_few_seeds(claims, condition):
-        return "inconclusive"
-    return _by_bounds(claims.gate, condition, bounds, risks)
+def _group_result(claims: Claims, judged: _Judged, bounds: Bounds, risk: float) -> GroupResult:
+    low, high = (_bound(judged.condition, bounds, side, risk) for side in (-1, 1))
+    numbers = (None if x is None else float(x) for x in (judged.condition.value, low, high))
+    return GroupResult(claims.named(judged.group), judged.status, *numbers)
 
 
 def _bound(condition: Condition, bounds: Bounds, side: int, risk: float) -> Fraction | None:
@@ -249,11 +253,11 @@ def _has_bounds(result: GroupResult | GateResult) -> bool:
     return result.low is not None and result.high is not None
 
 
-def _band(claims: Claims, group: Group) -> tuple[float, float] | None:
-    sides = claims.gate.claim.sides
+def _band(gate: Gate, conditions: list[Condition]) -> tuple[float, float] | None:
+    sides = gate.claim.sides
     if len(sides) < 3 or terms(sides[0]) or terms(sides[2]):
         return None
-    low, high = sorted(float(condition.threshold) for condition in claims.conditions(group))
+    low, high = sorted(float(condition.threshold) for condition in conditions)
     return low, high
 
 

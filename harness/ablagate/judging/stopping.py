@@ -60,14 +60,10 @@ class Looker:
         earliest = self.first_seed(step)
         return Stop(step, seeds, () if self.lacking(earliest) else earliest, missing)
 
-    def path(self, gate: Gate, seeds: int) -> tuple[Look, ...]:
-        """The looks at `gate` up to its stop at `seeds`, if there were several."""
-        looks = self._study.looks
-        if not (looks and (id(gate), looks.min) in self._looks and look_of(self._study, gate)):
-            return ()
-        earlier = tuple(self._looks[id(gate), n] for n in range(looks.min, seeds))
-        last = self._looks.get((id(gate), seeds)) or look_at(self.at(seeds), gate)
-        return earlier and (*earlier, last)
+    def before(self, gate: Gate, seeds: int) -> tuple[Look, ...]:
+        """The looks at `gate` that came before its stop at `seeds`."""
+        looks = (self._looks.get((id(gate), n)) for n in range(seeds))
+        return tuple(look for look in looks if look and look.seeds)
 
     def at(self, seeds: int) -> Selector:
         if seeds not in self._selectors:

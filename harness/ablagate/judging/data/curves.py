@@ -80,10 +80,11 @@ class Curves:
                         f"{key} has no curve `{spec.curve}`. {f'It has: {has}.' if has else fix}"
                     )
             return Series(self, study, keys, name, spec)
-        named = any(name in trial.curves and name not in trial.logs for trial in trials)
+        if not any(name in trial.curves and name not in trial.logs for trial in trials):
+            return None
         has_all = all(name in trial.curves or name in trial.logs for trial in trials)
         of_items = any(trial.items and name in trial.items.column_names for trial in trials)
-        bare = named and has_all and not of_items
+        bare = has_all and not of_items
         return Series(self, study, keys, name, CurveValue(name, "last")) if bare else None
 
 

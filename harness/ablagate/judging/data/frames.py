@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from copy import copy
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -60,10 +60,12 @@ class Column:
     @cached_property
     def values(self) -> tuple[Array, ...]:
         """For each block, seeds by rows. An empty cell is NaN."""
-        return tuple(
-            np.stack([self._trial_values(self.view.at(seed)) for seed in block.seeds])
-            for block in self.blocks
-        )
+        known = {}
+        if self.frames.study.looks and not self.series:
+            known = self.frames.rows.setdefault((self.view, self.name), {})
+        for seed in (seed for block in self.blocks for seed in block.seeds if seed not in known):
+            known[seed] = self._trial_values(self.view.at(seed))
+        return tuple(np.array([known[seed] for seed in block.seeds]) for block in self.blocks)
 
     @cached_property
     def span(self) -> tuple[float, float]:
@@ -121,8 +123,10 @@ class Frames:
         self.labels, self.placed = place(tables, [*sorted(deciding), "item"], spare)
         self.curves = Curves(evidence)
         self._scalar = Layout(1, {}, self.labels)
+        # What was found at a seed holds at every later look too.
+        self.rows: dict[tuple[View, str], dict[int, Array]] = {}
         self.sums: dict[object, dict[int, tuple[Any, ...]]] = {}
-        """What readings found at each seed, which holds at every later look too."""
+        self._kind = cache(lambda key, name: _kind(key, evidence[key], name))
         self._columns: dict[tuple[View, str], Column] = {}
 
     def of(self, study: Study) -> Frames:
@@ -153,27 +157,28 @@ class Frames:
 
     def _find(self, view: View, name: str) -> Column:
         seeds = self.study.arms[view.arm].seeds
-        if missing := [seed for seed in seeds if view.at(seed) not in self.evidence]:
+        keys = [*map(view.at, seeds)]
+        if missing := [key.seed for key in keys if key not in self.evidence]:
             raise EvidenceError(f"{view} has no results for seed {first_few(missing)}.")
-        if series := self.curves.series(self.study, [*map(view.at, seeds)], name):
+        if series := self.curves.series(self.study, keys, name):
             return Column(view, name, "logged", (Block(self._scalar, seeds),), self, series)
-        kinds = [_kind(view.at(seed), self.evidence[view.at(seed)], name) for seed in seeds]
+        kinds = [self._kind(key, name) for key in keys]
         own: Kind | None = next((k for k in ("recorded", "logged") if k in kinds), None)
         kind: Kind = own or "measured"
-        for seed, found in zip(seeds, kinds, strict=True):
+        for key, found in zip(keys, kinds, strict=True):
             if found != kind:
-                trial = self.evidence[view.at(seed)]
+                trial = self.evidence[key]
                 columns = trial.items.column_names if trial.items else ()
                 has = sorted({*trial.logs, *trial.curves, *columns} - {name})
                 raise EvidenceError(
-                    f"{view.at(seed)} has no {f'{own} ' if own else ''}`{name}`. "
+                    f"{key} has no {f'{own} ' if own else ''}`{name}`. "
                     f"It has: {first_few(has, 12) or 'nothing'}."
                 )
         if kind != "recorded":
             return Column(view, name, kind, (Block(self._scalar, seeds),), self)
         by_layout: dict[Layout, list[int]] = {}
-        for seed in seeds:
-            by_layout.setdefault(self.placed[view.at(seed)].layout, []).append(seed)
+        for key in keys:
+            by_layout.setdefault(self.placed[key].layout, []).append(key.seed)
         for layout, (seed, *_) in by_layout.items():
             _check_identity(view.at(seed), layout)
         blocks = tuple(Block(layout, tuple(members)) for layout, members in by_layout.items())

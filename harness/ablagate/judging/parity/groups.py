@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import itertools
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Callable, Container, Iterable, Iterator, Mapping
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
-from ablagate.evidence.observation import Observation
+from ablagate.evidence.observation import Observation, Process
 from ablagate.evidence.records import Evidence, TrialEvidence
+from ablagate.evidence.series import Series
 from ablagate.judging.parity import compute, data, evaluation, init, training, weights
 from ablagate.judging.parity.findings import Finding, mismatch, unobserved
 from ablagate.judging.parity.health import health
@@ -41,6 +42,15 @@ _EVERY_PAIR_UP_TO = 16
 _NOT_LIBRARIES = ("platform", "ablagate")
 
 
+@dataclass(frozen=True, eq=False)
+class _Seen:
+    """All that a comparison is told of a trial, but for its name. Like trials share one."""
+
+    observation: Observation
+    environment: Mapping[str, str]
+    intervenes: bool
+
+
 def measure(study: Study, group: ParityGroup, evidence: Evidence) -> dict[str, list[Finding]]:
     """For each check, its gravest finding first, then one of each other kind of failure."""
     by_seed = defaultdict(list)
@@ -52,8 +62,13 @@ def measure(study: Study, group: ParityGroup, evidence: Evidence) -> dict[str, l
     shared = shared if study.rules["optimizer"] > 1 else {}
     for index, seed in enumerate(sorted(by_seed)):
         keys = sorted(by_seed[seed], key=lambda key: (group.arms.index(key.arm), str(key)))
+        seen, compared = _seen(study, keys, evidence), set()
         for one, other in _point_for_point(keys, shared, evidence):
-            for check, finding in _compare(study, group, evidence, one, other):
+            case = seen[one], seen[other], _apart_unseen(evidence[one], evidence[other])
+            if case in compared:
+                continue  # It could only repeat the findings of an earlier pair.
+            compared.add(case)
+            for check, finding in _compare(study, group, (one, other), *case):
                 kind = (
                     finding.gravity,
                     finding.aspect,
@@ -94,6 +109,31 @@ def each_by_itself(keys: Iterable[TrialKey], evidence: Evidence) -> list[Finding
 
 def _gravest_first(findings: Iterable[Finding]) -> list[Finding]:
     return sorted(findings, key=lambda finding: finding.gravity, reverse=True)
+
+
+def _seen(study: Study, keys: list[TrialKey], evidence: Evidence) -> dict[TrialKey, _Seen]:
+    found, recent = {}, deque[_Seen](maxlen=_EVERY_PAIR_UP_TO)
+    for key in keys:
+        observation, origin = evidence[key].observation or Observation(), evidence[key].origin
+        new = _Seen(
+            replace(observation, processes=tuple(map(_without_effects, observation.processes))),
+            origin.environment if origin else {},
+            study.arms[key.arm].parent is not None,
+        )
+        found[key] = next((old for old in recent if vars(old) == vars(new)), new)
+        if found[key] is new:
+            recent.append(new)
+    return found
+
+
+def _without_effects(process: Process) -> Process:
+    """Matched arms are meant to differ in what they compute and learn. No comparison sees that."""
+    return replace(
+        process,
+        weights=replace(process.weights, final="", saved="", learned="", sums={}),
+        steps=replace(process.steps, operators=Series(), first_gradient=0.0, moved=()),
+        scoring=replace(process.scoring, outputs="", functions=()),
+    )
 
 
 def _point_for_point(
@@ -145,11 +185,16 @@ def _amounts(observation: Observation) -> list[int]:
 
 
 def _compare(
-    study: Study, group: ParityGroup, evidence: Evidence, *keys: TrialKey
+    study: Study,
+    group: ParityGroup,
+    keys: tuple[TrialKey, TrialKey],
+    left: _Seen,
+    right: _Seen,
+    apart_unseen: bool,
 ) -> Iterator[tuple[str, Finding]]:
-    one, other = (evidence[key].observation or Observation() for key in keys)
+    one, other = left.observation, right.observation
     rules, names = study.rules, (arm_at(*keys[0][:2]), arm_at(*keys[1][:2]))
-    intervenes = any(study.arms[key.arm].parent for key in keys)
+    intervenes = left.intervenes or right.intervenes
     pairs = [
         Pair(ours, theirs, group, rules, names, intervenes, (one.stopped, other.stopped))
         for ours, theirs in zip(one.processes, other.processes, strict=False)
@@ -164,7 +209,7 @@ def _compare(
             continue
         if counts[0] != counts[1] and check in _PER_PROCESS:
             yield check, mismatch("processes", *counts, provisional=one.stopped or other.stopped)
-        if check in ("updates", "flops") and not first and _apart_unseen(evidence, keys):
+        if check in ("updates", "flops") and not first and apart_unseen:
             yield check, unobserved("outside torch", *names)
         for pair in pairs:
             for finding in compare(pair):
@@ -174,9 +219,11 @@ def _compare(
                     yield check, replace(finding, aspect="", causes=(), advised="")
                     break
                 yield check, finding
-    for name, *versions in _other_versions(*(evidence[key] for key in keys)):
-        aspect = ("gpu" if name == "gpu" else "versions") * (rules["precision"] > 1)
-        yield "precision", mismatch("versions", name, *versions, aspect=aspect)
+    for name, version in sorted(left.environment.items() - right.environment.items()):
+        if name in right.environment and name not in _NOT_LIBRARIES:
+            aspect = ("gpu" if name == "gpu" else "versions") * (rules["precision"] > 1)
+            fact = ("versions", name, version, right.environment[name])
+            yield "precision", mismatch(*fact, aspect=aspect)
 
 
 def _unseen(
@@ -196,20 +243,10 @@ def _unseen(
     return None
 
 
-def _apart_unseen(evidence: Evidence, keys: tuple[TrialKey, ...]) -> bool:
+def _apart_unseen(one: TrialEvidence, other: TrialEvidence) -> bool:
     """Whether two trials did just the same with their models, and still have other results."""
-    one, other = (evidence[key] for key in keys)
     if not (one.origin and other.origin) or one.origin.results == other.origin.results:
         return False
     processes = one.observation.processes if one.observation else ()
     # Of tensors that pass through no model, only the sizes are known.
     return one.observation == other.observation and any(each.model_calls for each in processes)
-
-
-def _other_versions(one: TrialEvidence, other: TrialEvidence) -> Iterator[tuple[str, str, str]]:
-    if one.origin is None or other.origin is None:
-        return
-    for name, version in sorted(one.origin.environment.items()):
-        theirs = other.origin.environment.get(name, version)
-        if theirs != version and name not in _NOT_LIBRARIES:
-            yield name, version, theirs
