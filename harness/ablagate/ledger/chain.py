@@ -42,14 +42,11 @@ def own_chain(chains: Mapping[str, Chain], mechanism: str) -> Chain:
     return chain
 
 
-def entry_kind(folder: Path) -> str | None:
+def entry_kind(place: Path | str, name: str) -> str | None:
     """None for the folder of a mechanism. A kind that is new to us is known by its envelope."""
-    match = _ENTRY_FOLDER.fullmatch(folder.name)
-    if match and match[2] != Head.kind:
-        return (
-            match[2] if match[2] in KINDS or (folder / envelope_name(match[2])).exists() else None
-        )
-    return None
+    if not (match := _ENTRY_FOLDER.fullmatch(name)) or (kind := match[2]) == Head.kind:
+        return None
+    return kind if kind in KINDS or Path(place, name, envelope_name(kind)).exists() else None
 
 
 def read_chain(folder: Path, mechanism: str, signers: TrustedSigners) -> Chain:
@@ -83,7 +80,7 @@ def _numbered(folder: Path) -> list[tuple[int, str, str]]:
     with os.scandir(folder) as children:
         for child in children:
             is_folder = child.is_dir(follow_symlinks=False)
-            if is_folder and (kind := entry_kind(Path(child))):
+            if is_folder and (kind := entry_kind(folder, child.name)):
                 found.append((int(child.name.partition("-")[0]), child.name, kind))
             elif not is_folder and child.name != HEAD and not child.name.startswith("."):
                 raise damaged(Path(child.path), "It is no part of the ledger.", "Remove it.")

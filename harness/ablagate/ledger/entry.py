@@ -110,8 +110,8 @@ def read_files(entry: Entry[Record]) -> dict[str, bytes]:
 
 def _digest(name: str, content: bytes) -> str:
     """Text counts with LF line ends, so that a CRLF checkout verifies."""
-    text = name.endswith((".jsonl", ".md"))
-    return hashlib.sha256(content.replace(b"\r\n", b"\n") if text else content).hexdigest()
+    crlf = name.endswith((".jsonl", ".md")) and b"\r" in content
+    return hashlib.sha256(content.replace(b"\r\n", b"\n") if crlf else content).hexdigest()
 
 
 def _read(path: Path, limit: int) -> bytes:

@@ -63,7 +63,7 @@ class Ledger:
     def chain(self, mechanism: str) -> Chain:
         folder = self.folder_of(mechanism)
         if not folder.is_dir() or not (
-            (folder / HEAD).exists() or any(map(entry_kind, folder.iterdir()))
+            (folder / HEAD).exists() or any(entry_kind(folder, name) for name in os.listdir(folder))
         ):
             return Chain(mechanism)
         return self._chain(folder, mechanism, self.signers())
@@ -77,9 +77,9 @@ class Ledger:
 
     def _mechanism_folders(self) -> Iterator[tuple[str, Path]]:
         for place, folders, files in os.walk(self.folder):
-            entries = {name for name in (*folders, *files) if entry_kind(Path(place, name))}
+            entries = {name for name in (*folders, *files) if entry_kind(place, name)}
             if entries or HEAD in (*folders, *files):
-                yield unquote(Path(os.path.relpath(place, self.folder)).as_posix()), Path(place)
+                yield unquote(place.removeprefix(f"{self.folder}/")), Path(place)
             folders[:] = [name for name in folders if name[0] != "." and name not in entries]
             for name in folders:
                 if os.path.islink(os.path.join(place, name)):

@@ -1,10 +1,9 @@
 """Which arms a study sets against each other, and how they differ."""
 
 import itertools
-import json
 import re
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 from ablagate.study.language.expression import Point, Term, directions
@@ -30,27 +29,52 @@ def opposed(gate: Gate) -> Iterator[tuple[Term, Term]]:
             yield one, other
 
 
-@dataclass(frozen=True)
 class Comparison:
     """Two arms that a gate sets against each other, or one that it sets against a constant."""
 
-    gate: str
-    contrast: Contrast
-    rank: int
-    """0 between matched arms, 1 with an intervention, 2 with a reference or a step, 3 alone."""
-    setting: frozenset[tuple[str, str]]
-    """Whatever else is set in the arms and their prerequisites, and is no number."""
-    columns: frozenset[str]
+    def __init__(self, study: Study, gate: Gate, terms: list[Term]) -> None:
+        self.gate, self._study, self._terms = gate.name, study, terms
+        self._arms = arms = [study.arms[term.arm] for term in terms]
+        self._sides = sides = [_settings(study.arms[term.arm], term.at) for term in terms]
+        for arm, side in zip(arms, sides, strict=True):
+            if change := study.changes.get(arm.name):
+                side |= {f"the code of {name}": [*edits] for name, edits in change.edits.items()}
+        one, other = sides[0], sides[1] if sides[1:] else {}
+        self.contrast: Contrast = tuple(
+            (key, _texts(key, one.get(key, []) + other.get(key, [])))
+            for key in sorted(one.keys() | other.keys())
+            if repr(one.get(key)) != repr(other.get(key))  # 1 is not 1.0, nor true
+        )
+        ranks = (2 if arm.role in ("reference", "step") else int(bool(arm.parent)) for arm in arms)
+        self.rank = max(ranks) if other else 3
+        """0 between matched arms, 1 with an intervention, 2 with a reference or a step, 3 alone."""
 
     def repeats(self, other: "Comparison") -> bool:
         """Whether the two differ only in numbers."""
-        same = (self.contrast, self.setting) == (other.contrast, other.setting)
-        return same and not self.columns.isdisjoint(other.columns)
+        same = self.contrast == other.contrast and self._setting == other._setting
+        return same and not self._columns.isdisjoint(other._columns)
+
+    @cached_property
+    def _setting(self) -> set[tuple[str, str]]:
+        """Whatever else is set in the arms and their prerequisites, and is no number."""
+        trials = self._study.with_prerequisites(TrialKey(arm.name, (), 0) for arm in self._arms)
+        used = [self._study.arms[key.arm] for key in trials]
+        return {("inputs", path) for arm in used for path in arm.inputs} | {
+            (key, text)
+            for side in (*self._sides, *(_settings(a, ()) for a in used if a not in self._arms))
+            for key, all_ in side.items()
+            for text in (*_texts(key, all_), *(str(v) for v in all_ or [True] if type(v) is bool))
+        }
+
+    @cached_property
+    def _columns(self) -> set[str]:
+        bases = (base for term in self._terms for base in base_terms(self._study, term))
+        return {name for base in bases for name in column_names(metric_of(self._study, base))}
 
 
 def comparisons(study: Study, gates: Iterable[Gate]) -> list[Comparison]:
     return [
-        _comparison(study, gate, terms)
+        Comparison(study, gate, terms)
         for gate in gates
         for terms in [*map(list, opposed(gate))] or [[term] for term in directions(gate.claim)]
     ]
@@ -60,32 +84,6 @@ def main(found: Iterable[Comparison]) -> set[Contrast]:
     """What a study is about. Those of higher rank, such as a shuffle, recur across mechanisms."""
     ranks = sorted((each.rank, each.contrast) for each in found)
     return {contrast for rank, contrast in ranks if rank == ranks[0][0]}
-
-
-def _comparison(study: Study, gate: Gate, terms: list[Term]) -> Comparison:
-    arms = [study.arms[term.arm] for term in terms]
-    rank = max(2 if arm.role in ("reference", "step") else bool(arm.parent) for arm in arms)
-    sides = [_settings(arm, term.at) for arm, term in zip(arms, terms, strict=True)]
-    for arm, side in zip(arms, sides, strict=True):
-        if change := study.changes.get(arm.name):
-            side |= {f"the code of {name}": list(edits) for name, edits in change.edits.items()}
-    one, other = sides[0], sides[1] if sides[1:] else {}
-    contrast = tuple(
-        (key, _texts(key, one.get(key, []) + other.get(key, [])))
-        for key in sorted(one.keys() | other.keys())
-        if json.dumps(one.get(key)) != json.dumps(other.get(key))
-    )
-    trials = study.with_prerequisites(TrialKey(arm.name, (), 0) for arm in arms)
-    used = [study.arms[key.arm] for key in trials]
-    setting = {("inputs", path) for arm in used for path in arm.inputs} | {
-        (key, text)
-        for side in (*sides, *(_settings(arm, ()) for arm in used if arm not in arms))
-        for key, values in side.items()
-        for text in (*_texts(key, values), *(str(v) for v in values or [True] if type(v) is bool))
-    }
-    read = (metric_of(study, base) for term in terms for base in base_terms(study, term))
-    columns = frozenset(name for metric in read for name in column_names(metric))
-    return Comparison(gate.name, contrast, int(rank) if other else 3, frozenset(setting), columns)
 
 
 def contains(whole: Contrast, part: Contrast) -> bool:

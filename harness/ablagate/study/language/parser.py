@@ -64,6 +64,7 @@ def parse_claim(text: str) -> Claim:
     return Claim(tuple(sides), tuple(comparisons))
 
 
+@lru_cache(maxsize=1024)
 def parse_metric(text: str) -> Expression:
     """An expression over the names of other metrics and columns. Raises InputError."""
     parser = _Parser(text, bare_names=True)
@@ -72,6 +73,7 @@ def parse_metric(text: str) -> Expression:
     return expression
 
 
+@lru_cache(maxsize=1024)
 def parse_amount(text: str) -> Number:
     """`0.002` or `1pp`. Raises InputError."""
     parser = _Parser(text)
