@@ -76,6 +76,22 @@ def test_each_stage_stops_by_itself_and_a_diagnostic_asks_for_no_more():
     assert verdict.diagnostics[0].value == pytest.approx(5 - np.mean(noisy[:3]), abs=0.1)
 
 
+@pytest.mark.parametrize("section", ["stages", "claims"])
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_validity_check_covers_the_seeds_of_every_part_that_gates_its_arm(section, order):
+    rows = scalars("a", [9, 9.1, 8.9, *[9] * 9]) + scalars("c", [4, 0, 3, *[2] * 9])
+    parts = dict([("quick", {"g": "a.x > b.x"}), ("slow", {"h": "c.x > b.x"})][::order])
+    keys = {
+        section: parts,
+        "seeds": RANGE,
+        "validity": {"v": {"require": "b.x > -1", "each": "seed"}},
+    }
+    sound = decided(None, rows + scalars("b", [0] * 12), **keys)
+    assert (sound.outcome, len(sound.seeds) > 3) == ("advance", True)
+    collapsed = decided(None, rows + scalars("b", [0, 0, 0, -2, *[0] * 8]), **keys)
+    assert (collapsed.outcome, collapsed.validity[0].group) == ("void", {"seed": 3})
+
+
 def test_every_group_must_be_decided_before_it_stops():
     rng = np.random.default_rng(0)
 

@@ -241,7 +241,8 @@ class _Judgement:
 
     def _judge(self, stop: Stop) -> GateStatus | None:
         selector, gates = self.looks.at(stop.seeds), stop.step.stage.gates
-        for check in stop.step.validity:
+        failed = {name for name, result in self.validity.items() if result.status != "pass"}
+        for check in (each for each in stop.step.validity if each.name not in failed):
             try:
                 self.validity[check.name] = judge_gate(selector, check)
             except EvidenceError as error:

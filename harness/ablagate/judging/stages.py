@@ -19,14 +19,18 @@ class Step:
 
 
 def steps(study: Study) -> list[Step]:
-    """A validity check goes with the first stage that gates an arm it reads, or else the first."""
+    """A validity check goes with each stage that gates an arm it reads, or else with the first.
+
+    Each may stop at other seeds. Before the rule `validity`, only the first of them had it.
+    """
     gated = [arms_of(stage.gates) for stage in study.stages]
-    due = [
-        next((index for index, arms in enumerate(gated) if arms & {*check.arms}), 0)
+    most = None if "validity" in study.rules else 1
+    due = {
+        check.name: [at for at, arms in enumerate(gated) if arms & {*check.arms}][:most] or [0]
         for check in study.validity
-    ]
+    }
     return [
-        Step(stage, tuple(c for c, at in zip(study.validity, due, strict=True) if at == index))
+        Step(stage, tuple(check for check in study.validity if index in due[check.name]))
         for index, stage in enumerate(study.stages)
     ]
 

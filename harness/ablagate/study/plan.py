@@ -240,7 +240,7 @@ class Study:
     """The config keys that close value by value, with this study's values."""
     succeeds: Succession | None
     rules: Mapping[str, int]
-    """The bounds and each parity check that apply, with their versions; see `rules`."""
+    """The rules that apply, such as each parity check, with their versions; see `rules`."""
     looks: Looks | None = None
     paired: bool = True
     tune: Tune | None = None

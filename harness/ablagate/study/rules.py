@@ -8,4 +8,4 @@ BOUNDS = 2
 
 def latest() -> dict[str, int]:
     """What a new verdict is decided by. This release also knows each earlier version."""
-    return {"bounds": BOUNDS, **checks.VERSIONS}
+    return {"bounds": BOUNDS, "validity": 1, **checks.VERSIONS}
