@@ -8,6 +8,7 @@ import pytest
 import ablagate
 from ablagate import InputError, Refusal
 from ablagate.study import from_document
+from ablagate.study.meaning import changes_what_is_compared
 from ablagate.workflows.diagnose import diagnose
 from ablagate.workflows.power import power
 from ablagate.workflows.register import register, reopen
@@ -140,6 +141,21 @@ def test_other_arms_or_a_waiver_change_the_terms_once_results_were_seen(advanced
     assert "not on the terms first registered" in advanced.check().message
     assert advanced.check(allow_amended=[advanced.path]).passed
     assert not advanced.check(allow_amended=["gates/other.yaml"]).passed
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "compares"),
+    [
+        ({"results": "val.csv"}, {"results": "train.csv"}, True),
+        ({}, {"cwd": "elsewhere"}, True),
+        ({"parity": {"same_files": ["score.py"]}}, {}, True),
+        ({}, {"resources": {"cpus": 4}, "shared": ["downloads"]}, False),
+    ],
+)
+def test_what_an_arm_reads_and_reports_is_among_the_terms(before, after, compares):
+    usual = {"study": "s", "command": "go", "arms": {"a": {"git": "x"}}, "gates": {"g": "a.x > 0"}}
+    plans = (from_document(usual | keys) for keys in (before, after))
+    assert changes_what_is_compared(*plans) == compares
 
 
 def test_a_waiver_after_a_void_changes_no_terms(lab):

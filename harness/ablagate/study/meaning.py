@@ -109,19 +109,10 @@ def changes_what_is_compared(before: Study, after: Study) -> bool:
 
 def _compares(path: tuple[str, ...], was_set: bool) -> bool:
     if path[0] == "arms":
-        return path[2] in (
-            "config",
-            "sweep",
-            "run",
-            "command",
-            "role",
-            "match",
-            "env",
-            "commit",
-            "patch",
-        )
+        # `flags` only spells the config, and `commit` says what `git` stood for.
+        return path[2] not in ("resources", "shared", "flags", "git")
     if path[0] == "parity":  # A reworded or removed waiver admits nothing more.
-        return path[-1].startswith(("arms", "tolerance")) or not was_set
+        return path[-1].startswith(("arms", "tolerance", "same_files")) or not was_set
     return path == ("tune",)
 
 
@@ -131,18 +122,9 @@ def _is_goalpost(path: tuple[str, ...]) -> bool:
 
 
 def _arm(arm: Arm) -> Iterator[tuple[tuple[str, ...], object]]:
+    apart = ("name", "at", "label", "match", "sequential", "parent", "resources", "config", "sweep")
     for key in (field.name for field in fields(arm)):
-        if key not in (
-            "name",
-            "at",
-            "label",
-            "match",
-            "sequential",
-            "parent",
-            "resources",
-            "config",
-            "sweep",
-        ):
+        if key not in apart:
             yield (key,), _plain(getattr(arm, key), ordered=key == "command")
     yield ("from",), arm.parent
     yield ("match",), _plain(arm.match and replace(arm.match, found=None))
