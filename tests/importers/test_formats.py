@@ -192,8 +192,9 @@ def test_a_run_that_failed_is_named_and_missing(judge, declared, load):
     assert "rms-2 (FAILED)" in verdict.notes[0]
 
 
-def test_runs_that_go_by_name(judge):
-    export = '"Name","State","Runtime","kind","acc"\n' + "".join(
+@pytest.mark.parametrize(("file", "column"), [("w.csv", "Runtime"), ("wandb_export_1.csv", "lr")])
+def test_runs_that_go_by_name(judge, file, column):
+    export = f'"Name","State","{column}","kind","acc"\n' + "".join(
         f'"{name}","{state}","9","{name[0]}","{acc}"\n'
         for name, state, acc in [
             ("a-sun", "finished", 0.5),
@@ -203,6 +204,6 @@ def test_runs_that_go_by_name(judge):
         ]
     )
     table = {"arm": "kind", "seed": "Name"}
-    verdict = judge("a.acc - b.acc > 0", "w.csv", {"w.csv": export}, table=table, paired=False)
+    verdict = judge("a.acc - b.acc > 0", file, {file: export}, table=table, paired=False)
     assert verdict.gates[0].value == 0.375
     assert "a-star (crashed)" in verdict.notes[0]

@@ -1,5 +1,8 @@
 """Tables of runs that MLflow or Weights & Biases exported."""
 
+from dataclasses import replace
+from pathlib import PurePath
+
 import numpy as np
 import pyarrow as pa
 
@@ -22,6 +25,8 @@ COLUMNS = ("status", "state", *_NAMES)
 def finished(table: pa.Table, how: Results, notes: list[str], at: Location | None) -> pa.Table:
     """The runs that finished, with `metrics.acc` also as `acc`. Any other table is left alone."""
     columns = {folded(name): name for name in table.column_names}
+    if at and PurePath(at.file).name.startswith("wandb_export_") and "state" in columns:
+        how = replace(how, format=how.format or "wandb")  # whichever columns its table showed
     known = (k for k, (state, marks) in _MARKS.items() if state in columns and marks & {*columns})
     if (kind := how.format or next(known, None)) not in _MARKS:
         return table
