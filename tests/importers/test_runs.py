@@ -84,3 +84,14 @@ def test_an_export_of_a_sweep_without_curves(lab, cli):
     verdict = lab.run(arms=arms, gates=gates, table={"arm": "method"})
     cli("export", lab.path, "e.csv")
     assert values(ablagate.judge(lab.path, "e.csv")) == values(verdict)
+
+
+def test_a_change_that_was_discarded_is_still_exported_and_forecast_from(lab, cli):
+    lab.commit()
+    lab.edit("train.py", "random.random()", "random.random() ** 2")
+    arms = {"new": {}, "old": {"git": "main", "role": "control"}}
+    verdict = lab.run(arms=arms, config={"variant": "base"}, gates={"g": "new.noise > old.noise"})
+    lab.git("checkout", "train.py")
+    assert cli("export", lab.path, "e.csv").code == 0
+    assert values(ablagate.judge(lab.path, "e.csv")) == values(verdict)
+    assert cli("power", lab.path, "--pilot", verdict.path).code == 0

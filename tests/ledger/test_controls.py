@@ -5,6 +5,7 @@ import pytest
 import ablagate
 from ablagate import InputError
 from ablagate.workflows.diagnose import diagnose
+from ablagate.workflows.export import export
 from ablagate.workflows.matching import search
 from ablagate.workflows.replay import replay
 
@@ -76,6 +77,12 @@ def test_five_rates_and_ten_seeds_cost_thirty_runs(bowl):
     text = ablagate.report.render(verdict, "text")
     assert "diverged" in text and "(best)" in text
     assert ablagate.verify(verdict.path).selections == verdict.selections
+
+
+def test_the_export_of_a_tuned_study_leaves_the_grid_out(bowl, lab):
+    verdict = ablagate.run(bowl(seeds=[0, 1]))
+    assert export(lab.path, "e.csv") == 4
+    assert ablagate.judge(lab.path, "e.csv").gates == verdict.gates
 
 
 def test_later_arms_and_a_replay_use_the_tuned_values(bowl, lab):

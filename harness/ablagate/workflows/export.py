@@ -14,16 +14,17 @@ from ablagate.workflows.project import Project
 
 
 def export(study: PathLike, file: PathLike) -> int:
-    """Returns the number of rows. Seeds that ran ahead of the verdict's last look are left out."""
+    """Returns the number of rows. Seeds that tuned, or ran past the last look, are left out."""
     path = Path(file)
     if path.suffix.lower() not in (".csv", ".parquet"):
         raise InputError("Only .csv and .parquet can be written.", at=Location(str(file)))
-    project = Project.of(study)
+    project = Project.of(study, refs="recorded")
     found = recompute(project.standing(project.history()))
+    arms = found.study.arms
     counted = {
         key: trial
         for key, trial in found.evidence.items()
-        if key.seed in found.verdict.seeds or not found.study.arms[key.arm].sequential
+        if key.seed in (found.verdict if arms[key.arm].sequential else arms[key.arm]).seeds
     }
     table, sink = as_one_table(found.study.name, counted), pa.BufferOutputStream()
     if path.suffix.lower() == ".csv":

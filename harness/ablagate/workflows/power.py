@@ -50,7 +50,7 @@ def power(
     The planned size is the study's seeds and the pilot's items, unless `seeds` or `items` say
     otherwise. `effect` adds a scenario of your own.
     """
-    plan = Project.of(study).study
+    plan = Project.of(study, refs="recorded").study
     remarks = []
     if pilot is None:
         if not (settings := (pilot := latest_pilot(plan)) / SETTINGS).is_file():
