@@ -105,3 +105,8 @@ def test_a_first_run_in_a_terminal_asks(study, lab):
     assert all(text in screen for text in ("6 to 20 trials", "closes gating for good", "Run it?"))
     assert run(b"y\n")[0] == 0
     assert "Run it?" not in run(b"n\n")[1]
+
+
+def test_a_mechanism_may_be_named_after_a_years_pilot(lab):
+    assert lab.run("strong", study="2024-pilot").outcome == "advance"
+    assert lab.check().passed

@@ -12,8 +12,9 @@ from pathlib import Path
 
 from ablagate.errors import NewerRelease
 from ablagate.ledger.entry import FORK, Entry, damaged, envelope_name, read_entry
-from ablagate.ledger.records import KINDS, Head, Record
+from ablagate.ledger.records import Head, Record
 from ablagate.ledger.signers import TrustedSigners
+from ablagate.study.lint import RESERVED_KINDS
 
 HEAD = envelope_name(Head.kind)
 _ENTRY_FOLDER = re.compile(r"(\d{4,})-([a-z]+)", re.ASCII)
@@ -43,10 +44,11 @@ def own_chain(chains: Mapping[str, Chain], mechanism: str) -> Chain:
 
 
 def entry_kind(place: Path | str, name: str) -> str | None:
-    """None for the folder of a mechanism. A kind that is new to us is known by its envelope."""
+    """None for the folder of a mechanism, such as `2024-pilot`: later kinds need their envelope."""
     if not (match := _ENTRY_FOLDER.fullmatch(name)) or (kind := match[2]) == Head.kind:
         return None
-    return kind if kind in KINDS or Path(place, name, envelope_name(kind)).exists() else None
+    is_entry = kind in RESERVED_KINDS or Path(place, name, envelope_name(kind)).exists()
+    return kind if is_entry else None
 
 
 def read_chain(folder: Path, mechanism: str, signers: TrustedSigners) -> Chain:

@@ -30,7 +30,7 @@ def load(
     """
     from ablagate.study.files import read_document, root_of_study, shown
     from ablagate.study.language.satisfiable import check_satisfiable
-    from ablagate.study.lint import check_comparisons
+    from ablagate.study.lint import check_comparisons, check_written
     from ablagate.study.loading.build import build
     from ablagate.study.loading.document import Document
 
@@ -39,6 +39,7 @@ def load(
     if registered and (study := registered(document, root)):
         return replace(study, path=file, root=root)
     study = build(document, file, root)
+    check_written(document, study)
     if gated and not study.stages:
         fix = "For example: gates: {helps: {require: new.accuracy > old.accuracy, worthwhile: 1pp}}"
         raise document.error((), "A study needs either `gates`, `stages` or `claims`.", fix)

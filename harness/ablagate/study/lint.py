@@ -1,13 +1,48 @@
 """Rules that a study must meet before it is used. A study read out of a verdict is exempt."""
 
+import re
 from collections.abc import Iterator
+from urllib.parse import quote
 
 from ablagate.errors import InputError
-from ablagate.study.contrast import opposed
+from ablagate.study.contrast import flattened, opposed
 from ablagate.study.flags import check_flags
 from ablagate.study.language.expression import Name, Term, directions, terms, walk
+from ablagate.study.loading.document import Document
 from ablagate.study.plan import MEASURED, Gate, Select, Study, Where
 from ablagate.study.reads import base_terms
+
+RESERVED_KINDS = ("registration", "attempt", "verdict", "reopening", "diagnosis")
+"""After a number, these never name a mechanism. Later kinds of entry are reserved after a zero."""
+
+
+def is_mechanism_name(name: str) -> bool:
+    """Whether each part between slashes can be a folder, apart from the ledger's own files."""
+    reserved = re.compile(rf"\.|\d{{4,}}-({'|'.join(RESERVED_KINDS)})$|0\d{{3}}-pilot$")
+    parts = name.lower().split("/")
+    return (
+        name.isprintable()
+        and len(parts) <= 8
+        and len(quote(name)) <= 200
+        and parts[0] != "signers"
+        and not any(part in ("", "head.dsse.json") or reserved.match(part) for part in parts)
+    )
+
+
+def check_written(doc: Document, study: Study) -> None:
+    """Refuse a name that the ledger cannot hold, and a setting that a sweep would override."""
+    if not is_mechanism_name(study.mechanism):
+        raise doc.error(
+            ("mechanism" if doc.data.get("mechanism") else "study",),
+            f"`{study.mechanism:.80}` cannot name a mechanism's folder in the ledger.",
+            "Set `mechanism` to a short name such as attention/gated-values.",
+        )
+    for name, arm in ((name, arm) for name, arm in study.arms.items() if arm.sweep):
+        section = "steps" if arm.role == "step" else "arms"
+        own = doc.data[section][name].get("config") or {}
+        if both := sorted(arm.sweep.keys() & {*own, *dict(flattened(own))}):
+            message = f"`{both[0]}` is both swept and set in this arm's config."
+            raise doc.error((section, name, "sweep", both[0]), message, "Remove one of them.")
 
 
 def check_comparisons(study: Study) -> None:

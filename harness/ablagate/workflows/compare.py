@@ -18,6 +18,7 @@ from ablagate.ledger.records import Decision
 from ablagate.ledger.store import Ledger
 from ablagate.study import from_document
 from ablagate.study.files import current_root, shown
+from ablagate.study.lint import is_mechanism_name
 from ablagate.study.plan import Study
 
 HEADER = "# Written by `ablagate compare`.\n"
@@ -42,7 +43,7 @@ class Request:
 
 def write_study(request: Request) -> Path:
     """Returns `gates/NAME.yaml`. Raises InputError or Refusal, and then writes nothing."""
-    if not re.fullmatch(r"\w[\w.\-]*", request.name):
+    if not re.fullmatch(r"\w[\w.\-]*", request.name) or not is_mechanism_name(request.name):
         fix = "Use letters, digits, dots, hyphens and underscores."
         raise InputError(f"`{request.name}` cannot name a study's file.", fix=fix)
     root = current_root()

@@ -1,6 +1,6 @@
 """What several commands need of a project: its root, its ledger, and a study's place in it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
@@ -19,12 +19,13 @@ from ablagate.ledger.store import Ledger
 from ablagate.runtime.command import SCRIPTS
 from ablagate.study import PathLike, load, rules
 from ablagate.study.files import shown
-from ablagate.study.loading.build import is_mechanism_name
+from ablagate.study.lint import is_mechanism_name
 from ablagate.study.loading.document import Document
 from ablagate.study.meaning import deciding, meaning
 from ablagate.study.plan import Study
 
 if TYPE_CHECKING:
+    from ablagate.execute.workspace.revisions import Overlay
     from ablagate.workflows.revisions import Refs
 
 
@@ -36,6 +37,8 @@ class Project:
     root: Path
     shown: str
     """The study's path, for messages."""
+    overlays: Mapping[str, "Overlay"]
+    """Of the arms that are commits or patches, unless `refs` was `recorded`."""
 
     @classmethod
     def of(
@@ -51,12 +54,13 @@ class Project:
         study = load(path, partial(_as_registered, read), gated=gated)
         assert study.root and study.path
         root, file = study.root, study.path
+        overlays: Mapping[str, Overlay] = {}
         if any(arm.git or arm.patch for arm in study.arms.values()):
             from ablagate.workflows.revisions import with_revisions
 
             history = History.bearing_on(read(root, study.mechanism), study)
-            study = with_revisions(study, history, refs)
-        return cls(with_levels(study), root, shown(file))
+            study, overlays = with_revisions(study, history, refs)
+        return cls(with_levels(study), root, shown(file), overlays)
 
     @cached_property
     def ledger(self) -> Ledger:
@@ -91,7 +95,7 @@ class Project:
         if changes := record.resolved.changes:
             from ablagate.workflows.revisions import changed_code
 
-            changed = changed_code(self.study, record, merged=merged)
+            changed = changed_code(self.root, record, None if merged else self.overlays)
             known.update(*(change.files for change in changes.values()))
         # A new file on the import path may shadow one that ran.
         changed += sorted(self.code.fingerprint.files.keys() - known)

@@ -19,7 +19,9 @@ Refs = Literal["recorded", "registered", "today"]
 """`recorded` needs no git. `registered` keeps the registered commits, and takes the diff anew."""
 
 
-def with_revisions(study: Study, history: History, refs: Refs) -> Study:
+def with_revisions(
+    study: Study, history: History, refs: Refs
+) -> tuple[Study, Mapping[str, Overlay]]:
     registrations = history.since(Reopened).of(Registration)
     if registrations and refs != "today":
         then = registrations[-1].record.resolved
@@ -28,27 +30,27 @@ def with_revisions(study: Study, history: History, refs: Refs) -> Study:
         study = replace(study, arms=arms)
     if refs == "recorded":
         plans = [each.record.resolved for each in (*registrations, *history.standing)]
-        return replace(study, changes=plans[-1].changes) if plans else study
-    study = resolve(study).study
-    _check_differences(study)
-    return study
+        return replace(study, changes=plans[-1].changes) if plans else study, {}
+    found = resolve(study)
+    _check_differences(found.study)
+    return found.study, found.overlays
 
 
-def changed_code(study: Study, record: Judgement, *, merged: bool) -> list[str]:
+def changed_code(
+    root: Path, record: Judgement, overlays: Mapping[str, Overlay] | None
+) -> list[str]:
     """The files that `record`'s trials used and that are otherwise today.
 
-    With `merged`, the working tree is held to a treatment's code. Without, each arm is to its own.
+    With `overlays`, each arm is held to its own code. Without, the working tree to a treatment's.
     """
-    assert study.root is not None
     then = record.resolved
-    if not merged:
-        overlays = resolve(study).overlays
-        found = (_changed(study.root, overlays.get(arm, {}), record, arm) for arm in then.changes)
+    if overlays is not None:
+        found = (_changed(root, overlays.get(arm, {}), record, arm) for arm in then.changes)
         return sorted({name for each in found for name in each})
     gated = [then.arms[name] for gate in then.gates for name in gate.arms]
     treatments = [arm for arm in gated if arm.name != then.changes[arm.name].base] or gated
     treatments = [arm for arm in treatments if arm.role == "treatment"] or treatments
-    return min((_changed(study.root, {}, record, arm.name) for arm in treatments), key=len)
+    return min((_changed(root, {}, record, arm.name) for arm in treatments), key=len)
 
 
 def _changed(root: Path, overlay: Overlay, record: Judgement, arm: str) -> list[str]:

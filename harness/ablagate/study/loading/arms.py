@@ -9,7 +9,8 @@ from typing import Any, Literal
 from ablagate.study.loading import schema
 from ablagate.study.loading.document import Document, KeyPath, choices
 from ablagate.study.loading.launch import overlaid
-from ablagate.study.plan import Arm, Select, Where
+from ablagate.study.loading.values import where_of
+from ablagate.study.plan import Arm, Select
 
 MAX_TRIALS = 100_000
 MAX_ARMS = 500
@@ -37,10 +38,6 @@ def build_arms(
             fix = "For a cheap grid, record its points in one trial and use `select` with `by`."
             raise doc.error(paths[name], f"A study may have at most {MAX_TRIALS:,} trials.", fix)
     return {name: built[name] for name in specs}
-
-
-def where_of(written: Mapping[str, list[Any]]) -> Where:
-    return {label: tuple(values) for label, values in written.items()}
 
 
 def _in_order_of_need(
@@ -78,9 +75,6 @@ def _arm(
         base = replace(base, seeds=shared.seeds, sequential=shared.sequential)
     if is_step and spec.role:
         raise doc.error((*path, "role"), "A step has no role.", "Remove it, or make it an arm.")
-    if both := sorted(spec.sweep.keys() & spec.config.keys()):
-        message = f"`{both[0]}` is both swept and set in this arm's config."
-        raise doc.error((*path, "sweep", both[0]), message, "Remove one of them.")
     arm = replace(
         overlaid(doc, path, base, spec),
         name=name,

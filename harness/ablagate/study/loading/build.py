@@ -1,10 +1,8 @@
 """A study's document to its plan."""
 
-import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
-from urllib.parse import quote
 
 from ablagate.study import rules
 from ablagate.study.loading import schema
@@ -27,12 +25,6 @@ def build(doc: Document, path: Path | None = None, root: Path | None = None) -> 
     seeds, looks = _seeds(doc, spec)
     arms = with_matches(doc, spec, build_arms(doc, spec, seeds, looks is not None))
     mechanism = spec.mechanism or spec.study
-    if not is_mechanism_name(mechanism):
-        raise doc.error(
-            ("mechanism" if spec.mechanism else "study",),
-            f"`{mechanism:.80}` cannot name a mechanism's folder in the ledger.",
-            "Set `mechanism` to a short name such as attention/gated-values.",
-        )
     if spec.succeeds and spec.succeeds.mechanism == mechanism:
         fix = "Give the successor a `mechanism` name of its own."
         raise doc.error(("succeeds",), "A mechanism cannot succeed itself.", fix)
@@ -72,19 +64,6 @@ def _seeds(doc: Document, spec: schema.StudySpec) -> tuple[tuple[int, ...], Look
         raise doc.error(("seeds",), message, "Write both, as in {min: 3, max: 20}.")
     looks = Looks(span.min, span.max) if span.min < span.max else None
     return tuple(range(span.first, span.first + span.max)), looks
-
-
-def is_mechanism_name(name: str) -> bool:
-    """Whether each part between slashes can be a folder, apart from the ledger's own files."""
-    reserved = re.compile(r"\.|\d{4,}-(registration|attempt|verdict|reopening|diagnosis)$")
-    parts = name.lower().split("/")
-    return (
-        name.isprintable()
-        and len(parts) <= 8
-        and len(quote(name)) <= 200
-        and parts[0] != "signers"
-        and not any(part in ("", "head.dsse.json") or reserved.match(part) for part in parts)
-    )
 
 
 def _scope(doc: Document, spec: schema.StudySpec, arms: Mapping[str, Arm]) -> dict[str, Any]:

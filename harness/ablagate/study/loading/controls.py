@@ -7,8 +7,9 @@ from dataclasses import replace
 from ablagate.study.contrast import flattened
 from ablagate.study.controls import builds_on_tuned, multiples
 from ablagate.study.loading import schema
-from ablagate.study.loading.arms import goal_of, where_of
+from ablagate.study.loading.arms import goal_of
 from ablagate.study.loading.document import Document, choices
+from ablagate.study.loading.values import where_of
 from ablagate.study.plan import Arm, Match, Select, Tune, unused_seeds
 
 FIRST_TUNING_SEED = 800_000

@@ -7,8 +7,8 @@ from fractions import Fraction
 from ablagate.study.language.expression import Claim, Number, Term, terms
 from ablagate.study.language.parser import parse_amount, parse_claim
 from ablagate.study.loading import schema
-from ablagate.study.loading.arms import where_of
 from ablagate.study.loading.document import Document, KeyPath, choices
+from ablagate.study.loading.values import where_of
 from ablagate.study.plan import Arm, Gate, Metric, Stage
 from ablagate.study.reads import left_to_chance
 

@@ -6,9 +6,9 @@ from collections.abc import Mapping
 from ablagate.study.language.expression import Name, walk
 from ablagate.study.language.parser import parse_metric
 from ablagate.study.loading import schema
-from ablagate.study.loading.arms import where_of
 from ablagate.study.loading.curves import build_curve
 from ablagate.study.loading.document import Document
+from ablagate.study.loading.values import where_of
 from ablagate.study.plan import Metric
 
 MAX_DERIVED_SIZE = 200

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BeforeValidator, Field
 
 from ablagate.study.loading.document import Document, KeyPath, choices
-from ablagate.study.loading.values import Spec, Text, Values, short_for
+from ablagate.study.loading.values import Spec, Text, Values, short_for, where_of
 from ablagate.study.results import POSITION, Format, Results, Table
 
 
@@ -65,7 +65,7 @@ def build_table(document: Document, spec: TableSpec | None) -> Table | None:
 
 def _fields(document: Document, path: KeyPath, spec: _RowsSpec) -> dict[str, Any]:
     _at_most_one(document, path, spec, "item", "step", "row")
-    return vars(spec) | {"where": {name: tuple(values) for name, values in spec.where.items()}}
+    return vars(spec) | {"where": where_of(spec.where)}
 
 
 def _at_most_one(document: Document, path: KeyPath, spec: Spec, *keys: str) -> None:

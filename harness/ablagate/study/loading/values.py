@@ -2,7 +2,7 @@
 
 import re
 import shlex
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from fractions import Fraction
 from typing import Annotated, Any, Literal, TypeVar
 
@@ -36,6 +36,10 @@ def _distinct(values: list[T]) -> list[T]:
 
 def listed(value: Any) -> Any:
     return value if isinstance(value, list) else [value]
+
+
+def where_of(written: Mapping[str, list[Any]]) -> dict[str, tuple[Scalar, ...]]:
+    return {label: tuple(values) for label, values in written.items()}
 
 
 def short_for(key: str) -> Callable[[Any], Any]:
