@@ -2,6 +2,7 @@
 
 import copy
 import functools
+import time
 
 import pytest
 import torch
@@ -9,6 +10,7 @@ from torch import nn
 from torch.nn import functional as F
 from torch.utils.data import DataLoader, TensorDataset
 
+from ablagate.observe.pytorch.work.log import next_sampled
 from tests.observe.loops import (
     HELD_X,
     HELD_Y,
@@ -241,6 +243,73 @@ def sgd(**settings):
     return {"optimizer": lambda self: torch.optim.SGD(self.net.parameters(), **settings)}
 
 
+def late_product(self, x, y):
+    weight = self.net.blocks[0].weight
+    return Loop.loss(self, x, y) + ((weight @ weight).mean() if self.update == UNTRACED else 0)
+
+
+def late_square(self, x, y):
+    return Loop.loss(self, x, y) ** 2 if self.update == UNTRACED else Loop.loss(self, x, y)
+
+
+def once(edit):
+    return {"before": lambda self: self.update == UNTRACED and edit(self.net.last.weight)}
+
+
+def swapping_to_score(*, factor=0.5, back=True):
+    def after(self):
+        if self.update == UNTRACED:
+            kept = [one.data.clone() for one in self.net.parameters()]
+            for one in self.net.parameters() if factor else ():
+                one.data.mul_(factor)
+            with torch.no_grad():
+                self.net(HELD_X)
+            for one, values in (
+                zip(self.net.parameters(), kept, strict=True) if back and factor else ()
+            ):
+                one.data.copy_(values)
+
+    return {"after": after}
+
+
+class Sharpened(torch.optim.SGD):
+    def __init__(self, parameters, radius):
+        super().__init__(parameters, lr=0.01)
+        self._radius, self.made_at = radius, time.perf_counter()
+
+
+def sharpened(radius):
+    return {"optimizer": lambda self: Sharpened(self.net.parameters(), radius)}
+
+
+class Distilled(Scored):
+    def setup(self):
+        self.teacher = nn.Linear(6, 3).requires_grad_(False)
+
+    def taught(self, soft):
+        return soft
+
+    def labels(self, y):
+        return y
+
+    def loss(self, x, y):
+        with torch.no_grad():
+            soft = self.taught(self.teacher(x).softmax(-1))
+        logits = self.net(x)
+        return F.cross_entropy(logits, self.labels(y)) + F.cross_entropy(logits, soft)
+
+
+class Regressed(Distilled):
+    batches = Sliced.batches
+
+    def loss(self, x, y):
+        with torch.no_grad():
+            soft = self.taught(self.teacher(x))
+        output = self.net(x)
+        return F.mse_loss(output[:, 0], self.labels(y).float()) + F.mse_loss(output, soft)
+
+
+UNTRACED = next(update for update in range(18, 24) if next_sampled(update - 1) != update)
 Momentum = variant(Scored, **sgd(lr=0.01, momentum=0.9))
 ARCHITECTURE = "parameters trained modules.calls flops backward"
 MIXED = (torch.cat([X[:8], HELD_X]), torch.cat([Y[:8], HELD_Y]))
@@ -343,6 +412,76 @@ ONE_ARM = {
     "the same decay, written otherwise": (
         variant(Scored, **decay(0.99)),
         decay(0.99, quietly=True),
+        "",
+        "",
+    ),
+    "one write through .data, outside the sample": (
+        Scored,
+        once(lambda weight: weight.data[-1].zero_()),
+        "gradients.weights",
+        f"from update {UNTRACED}",
+    ),
+    ".data replaced once": (
+        Scored,
+        once(lambda weight: setattr(weight, "data", weight / 2)),
+        "gradients.weights",
+        f"from update {UNTRACED}",
+    ),
+    ".data only read": (Scored, once(lambda weight: weight.data.norm()), "", ""),
+    "a move that changes nothing": (
+        Scored,
+        {"after": lambda self: self.net.double().float()},
+        "",
+        "",
+    ),
+    "weights swapped in to be scored": (
+        variant(Scored, **swapping_to_score(factor=None)),
+        swapping_to_score(),
+        "",
+        "",
+    ),
+    "and never swapped back": (
+        variant(Scored, **swapping_to_score()),
+        swapping_to_score(back=False),
+        "gradients.weights",
+        "only b edits its weights",
+    ),
+    "a product outside modules and the sample": (
+        Scored,
+        {"loss": late_product},
+        "flops",
+        f"other matrix operators in update {UNTRACED}",
+    ),
+    "pointwise work there": (Scored, {"loss": late_square}, "", ""),
+    "an optimizer's own attribute": (
+        variant(Scored, **sharpened(0.05)),
+        sharpened(0.5),
+        "optimizer.radius",
+        "radius 0.05 against 0.5",
+    ),
+    "its attribute that is no setting": (variant(Scored, **sharpened(0.05)), {}, "", ""),
+    "labels edited beside a teacher": (
+        Distilled,
+        {"labels": lambda self, y: 2 - y},
+        "data.labels",
+        "though the batches were delivered equal",
+    ),
+    "real targets edited beside a teacher": (
+        Regressed,
+        {"labels": lambda self, y: 2 - y},
+        "data.labels",
+        "the labels differ",
+    ),
+    "other soft targets": (Distilled, {"taught": lambda self, soft: soft**2}, "", ""),
+    "other soft targets, without a loader": (
+        Regressed,
+        {"taught": lambda self, soft: soft / 2},
+        "",
+        "",
+    ),
+    "soft targets by way of NumPy": (
+        Distilled,
+        {"taught": lambda self, soft: torch.from_numpy(soft.numpy() ** 2)},
         "",
         "",
     ),

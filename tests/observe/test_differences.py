@@ -82,3 +82,16 @@ def test_dropout_and_a_term_that_begins_late_are_shown():
         f"by update 16: operators: sin {TIMES}1 against none",
         f"by update 16: operators: add {TIMES}2 against {TIMES}1",
     )
+
+
+def test_buffers_that_differ_are_named():
+    def masked(rows):
+        def model(self):
+            net = Net(self.activation)
+            net.register_buffer("mask", torch.ones(4, 4).tril(rows), persistent=False)
+            net.register_buffer("scale", torch.ones(4))
+            return net
+
+        return observe(variant(Short, model=model))
+
+    assert measured(masked(0), masked(1)) == ("buffers that differ: mask",)

@@ -8,6 +8,7 @@ from torch import nn
 
 from ablagate.evidence.records import TrialEvidence
 from ablagate.observe import unobserved
+from ablagate.observe.pytorch.work.log import next_sampled
 from ablagate.study.plan import TrialKey
 from tests.observe.loops import (
     HELD_X,
@@ -161,3 +162,40 @@ def test_final_weights_outlive_a_model_that_was_freed(tmp_path):
     store = {}
     trained = observe(variant(Sliced, evaluate=save_by_other_means))
     assert judged(trained, watch(load))["frozen"].status == "match"
+
+
+@pytest.mark.parametrize("through", [lambda one: one.data, lambda one: one.detach()])
+def test_an_edit_for_a_single_call_is_seen(parent, through):
+    def briefly(net):
+        for _ in range(next(n for n in range(18, 24) if next_sampled(n - 1) != n) - 2):
+            net(X)
+        kept = net[1].last.bias.detach().clone()
+        through(net[1].last.bias).zero_()
+        net(X)
+        through(net[1].last.bias).copy_(kept)
+
+    row = judged(parent[1], child(parent[0], between=briefly))["frozen"]
+    assert row.detail == "b changed 1.last.bias"
+
+
+@pytest.mark.parametrize(("left_out", "status"), [("centre", "mismatch"), ("mask", "match")])
+def test_a_buffer_that_training_changed_counts_as_a_weight(left_out, status):
+    def model(_=None):
+        net = Net(torch.relu)
+        net.register_buffer("centre", torch.zeros(6))
+        net.register_buffer("mask", torch.ones(6))
+        return net
+
+    def lesion(_):
+        net = model()
+        net.mask[0] = 0
+        net.load_state_dict({k: v for k, v in state.items() if k != left_out}, strict=False)
+        net(X)
+
+    def drift(self):
+        self.net.centre = self.net.centre + 0.1
+
+    state = {}
+    keep = {"evaluate": lambda self: state.update(self.net.state_dict())}
+    trained = observe(variant(Sliced, model=model, after=drift, **keep))
+    assert judged(trained, watch(lesion))["frozen"].status == status

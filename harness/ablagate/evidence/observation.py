@@ -46,6 +46,10 @@ class Weights:
     """The mean and deviation of each tensor that was drawn, then edited, and never loaded."""
     sums: dict[str, int] = field(default_factory=dict)
     """Checksums that add up over ranks: of each final shard, or of each tensor if none trained."""
+    buffers: dict[str, str] = field(default_factory=dict)
+    """`name[shape]` to its digest at first use, for the first 256 that are no such statistics."""
+    learned_buffers: dict[str, str] = field(default_factory=dict)
+    """Those of a state dict that hold floats and then changed, to their final digests."""
 
 
 @dataclass(frozen=True)
@@ -118,6 +122,8 @@ class Work:
     evaluation_backward: int = 0
     evaluation_calls: int = 0
     """The top-level calls that `evaluation` covers."""
+    unusual: int = 0
+    """The first update whose loss had a number of matrix operators that no traced one had."""
 
 
 @dataclass(frozen=True)

@@ -117,6 +117,8 @@ WORDS = {
     "flop": "{:flop}",
     "flop each": "{:flop} an update",
     "work": "{:work}",
+    "untraced": "only {} ran other matrix operators in update {:,}, which was not traced; "
+    "`trace: all` measures it",
     "work differ": "other amounts of work",
     "passes": "{:notes}",
     "passes differ": "more passes",
@@ -153,6 +155,7 @@ WORDS = {
     "operator": "{} {:notes}",
     "from update": "by update {:,}: {}",
     "first gradient": "first gradient {:times} times that of {}",
+    "buffers": "buffers that differ: {:list}",
     "functions": "after scoring calls: {:functions} against {:functions}",
     "tokens": "{:,} against {:#token} in scoring",
     "files": "the arms have the same {:list}",
@@ -169,6 +172,7 @@ WORDS = {
     "parent unseen": "the final weights of {} were not observed",
     "before training": "{} used the weights of {} before training",
     "not final": "{:,} of {:#tensor} in {} are not the final weights of {}: {:list}",
+    "buffer": "in {}, the buffer {} is not as training left it in {}",
     "statistics": "{} has other normalisation statistics than {}",
 }
 

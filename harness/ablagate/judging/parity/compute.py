@@ -87,6 +87,10 @@ def _work(check: str, pair: Pair) -> Iterator[Finding]:
             terms = {"provisional": pair.partial and tolerant, "gap": pair.gap(totals)}
             yield pair.from_episodes(mismatch(*how, coverage=coverage, **terms))
         fact = pair.allowed(check, fact)
+    unusual = [work.unusual if work.unusual <= pair.shared else 0 for work in (one, other)]
+    if unusual[0] != unusual[1] and not (inside or tolerant or where):
+        update = min(filter(None, unusual))
+        yield pair.from_episodes(unobserved("untraced", pair.names[unusual.index(update)], update))
     passes = (one.passes, other.passes)
     # Arms may divide equal work among passes differently, but not begin to in mid-run.
     if inside and not tolerant and (where := divergence(*passes)) and where.first > 1:

@@ -75,6 +75,11 @@ def _measured(one: Process, other: Process, control: str) -> Iterator[Fact]:
     ours, theirs = one.steps.first_gradient, other.steps.first_gradient
     if ours and theirs and abs(ours / theirs - 1) > _NOTABLE:
         yield ("first gradient", ours / theirs, control)
+    buffers = one.weights.buffers.items() ^ other.weights.buffers.items()
+    if buffers and one.weights.total and other.weights.total:
+        learned = {*one.weights.learned_buffers, *other.weights.learned_buffers}
+        if names := sorted({name.partition("[")[0] for name, _ in buffers if name not in learned}):
+            yield ("buffers", names)
     if one.scoring.elements and other.scoring.elements:
         functions = [dict.fromkeys(each.scoring.functions, "1") for each in (one, other)]
         only = [

@@ -56,6 +56,14 @@ def frozen(study: Study, evidence: Evidence, key: TrialKey) -> Finding:
         return mismatch("not final", len(strange), len(used), key.arm, parent, strange)
     if not handed.issuperset(digest for one in own for digest in one.weights.statistics.split()):
         return mismatch("statistics", key.arm, parent)
+    learned_buffers = {
+        name for one in direct if one.updates for name in one.weights.learned_buffers
+    }
+    handed.update(digest for one in sources for digest in one.weights.learned_buffers.values())
+    for process in own:
+        for name, digest in sorted(process.weights.buffers.items()):
+            if name in learned_buffers and digest not in handed:
+                return mismatch("buffer", key.arm, name.partition("[")[0], parent)
     return match("frozen", len(used), parent)
 
 

@@ -46,6 +46,8 @@ class InputLog:
         """The inputs of the first call since a batch was delivered."""
         self.taught = False
         """Whether a model has also run without gradients on the batch in training."""
+        self.lost = False
+        """Whether such a call's output may since have gone where it cannot be followed."""
         self.calls = 0
         """Calls with gradients since the latest backward pass."""
 
@@ -102,11 +104,11 @@ class InputLog:
         return not noise and not (self._has_outputs and self.is_produced(tensor))
 
     def target(self, tensor: Tensor) -> None:
-        """A loss was given `tensor`. After a call without gradients, it may be a teacher's."""
+        """A loss was given `tensor`. If a teacher's output was lost track of, it may be that."""
         if self._data.pending or self._data.recent > 0:
-            if self._without_gradient is None:
+            if not (self.lost and self._without_gradient):
                 self._use(tensor, LABEL, False, LABEL)
-        elif not (self.taught and tensor.is_floating_point()):
+        elif not (self.lost and self.taught and tensor.is_floating_point()):
             self._use(tensor, LABEL, False, None)
 
     def produced(self, result: object) -> None:
@@ -147,7 +149,7 @@ class InputLog:
             data.trim()
         self.expects_training = True
         self.calls = self.examples = 0
-        self.taught = self.idle = data.evaluated = False
+        self.taught = self.lost = self.idle = data.evaluated = False
         self._opening = self._without_gradient = None
 
     def _use(self, tensor: Tensor, role: int, first: bool, otherwise: int | None) -> None:

@@ -31,6 +31,7 @@ _LOSSES = frozenset(
 )
 _COMPARISONS = frozenset({"eq", "ne", "sub", "rsub", "gather"})
 _CHOICES = frozenset({"multinomial", "normal", "bernoulli", "argmax", "numpy"})
+_EXITS = frozenset({Tensor.numpy, Tensor.tolist, Tensor.__array__})
 _RESHAPES = re.compile(
     r"view.*|reshape.*|expand.*|repeat|narrow|split|chunk|(un)?squeeze|flatten|[gs]etitem|get|cat"
     r"|stack|contiguous|clone|detach|to|cpu|float|double|long|transpose|permute"
@@ -132,8 +133,11 @@ class LabelWatch(TorchFunctionMode):
                 self._follow(func, args, result)
             elif func is Tensor.__setitem__:
                 self._follow(func, args[2:], args[0])
+            elif func in _EXITS and self._inputs.is_produced(args[0]):
+                self._inputs.lost = True
             return
         self._remaining -= 1
+        self._inputs.lost |= not self._remaining
         if not result.requires_grad or not self._training:
             self._follow(func, args, result)
         elif func in _LOSSES:

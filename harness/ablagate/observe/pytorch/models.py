@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import weakref
 from dataclasses import dataclass
+from operator import attrgetter
 
 from torch import nn
 
@@ -11,12 +12,17 @@ from ablagate.observe.pytorch.calls import Formats, formats_of
 from ablagate.observe.pytorch.tensors import size
 from ablagate.observe.pytorch.weights import Weight, WeightLog, unwrap
 
+_version = attrgetter("_version")
+
 
 @dataclass(eq=False)
 class Model:
     module: weakref.ref[nn.Module]
     formats: Formats
     weights: list[Weight]
+    editable: list[nn.Parameter]
+    """Its parameters that count their edits."""
+    edits: int = 0
     trained: bool = False
     checked_at: int = -1
     """The value of `Models.optimized` when `trained` was last found false."""
@@ -42,12 +48,21 @@ class Models:
         if len(self.met) < 4:
             self.met.add(key)
         reference = weakref.ref(module, lambda _: self.known.pop(key, None))
-        model = self.known[key] = Model(reference, formats, self._weights.of(module))
+        editable = [one for one in module.parameters() if size(one) and not one.is_inference()]
+        model = self.known[key] = Model(reference, formats, self._weights.of(module), editable)
         return model
 
     def forget(self, *_: object, **__: object) -> None:
         """Some module was altered, so each is looked at anew when it is next called."""
         self.known.clear()
+
+    def look_for_edits(self, model: Model | None) -> None:
+        """At every call, while nothing is trained."""
+        edits = sum(map(_version, model.editable)) if model else -1
+        if not model or edits != model.edits or self._weights.aliases.held:
+            self._weights.read_edited()
+        if model:
+            model.edits = edits
 
     def is_trained(self, model: Model | None) -> bool:
         """Whether a model, or one that it is a copy of, is being trained. None is compiled code."""

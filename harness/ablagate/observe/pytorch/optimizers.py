@@ -6,6 +6,7 @@ words later, many updates at a time.
 
 from __future__ import annotations
 
+import inspect
 import itertools
 import math
 import weakref
@@ -42,6 +43,8 @@ class Settings:
     kind: str
     names: frozenset[str]
     """The keys of a group that are settings."""
+    attributes: dict[str, str]
+    """The arguments of its constructor that it keeps as attributes, to their names there."""
     groups: _Groups | None = None
     """A copy of its groups, or None if they must be read anew."""
     shown: _Groups = field(default_factory=list)
@@ -51,7 +54,8 @@ class Settings:
     first_update: int = 0
     """An optimizer that is made anew in mid-run has lost its state."""
     clip: Clip = None
-    reactive: dict[str, Any] = field(default_factory=dict)
+    outside: dict[str, str] = field(default_factory=dict)
+    """Settings that are in no group: those attributes, and a reactive schedule's."""
     lowered: dict[int, tuple[float, float]] = field(default_factory=dict)
     """By group: the rate that a reactive schedule set, and the rate without that schedule."""
     spelled: _Groups = field(default_factory=list)
@@ -71,9 +75,11 @@ class Settings:
                     self.groups = None
                     waits = isinstance(value, torch.Tensor) and not value.is_cpu and not may_wait
                     group[name] = before[index][name] if waits and before[index:] else _text(value)
-        if self.reactive:
+        for name, attribute in self.attributes.items():
+            self.outside[name] = _text(getattr(optimizer, attribute, None))
+        if self.outside:
             self.shown = list(map(dict, self.shown))
-            self.shown[0] |= self.reactive
+            self.shown[0] |= self.outside
             for index, (actual, nominal) in self.lowered.items():
                 if _text(self.shown[index]["lr"]) == _text(actual):
                     self.shown[index]["lr"] = nominal
@@ -88,7 +94,7 @@ class Settings:
             for index, (group, old) in enumerate(itertools.zip_longest(groups, self.spelled)):
                 for name, value in (group or {}).items():
                     fresh = not old or old.get(name, ...) is not value
-                    if fresh and (name in self.names or name in self.reactive):
+                    if fresh and (name in self.names or name in self.outside):
                         self._put(index, name, _text(value))
             self.spelled = groups
         return self.digest
@@ -125,7 +131,8 @@ class OptimizerLog:
         if id(optimizer) not in self.known:
             names = frozenset(optimizer.defaults or optimizer.param_groups[0]) - {"params"}
             kind = type(optimizer).__name__
-            self.known[id(optimizer)] = Settings(kind, names, digest=digest_text(kind))
+            attributes = _attributes(optimizer, names)
+            self.known[id(optimizer)] = Settings(kind, names, attributes, digest=digest_text(kind))
             weakref.finalize(optimizer, self.known.pop, id(optimizer)).atexit = False
         return self.known[id(optimizer)]
 
@@ -146,7 +153,7 @@ class OptimizerLog:
     def plateau(self, schedule: ReduceLROnPlateau, rates: list[float]) -> None:
         """Let a reactive schedule's own settings stand for what it did to `rates`."""
         settings = self.meet(schedule.optimizer)
-        settings.reactive = {f"plateau {name}": _text(getattr(schedule, name)) for name in _PLATEAU}
+        settings.outside |= {f"plateau {name}": _text(getattr(schedule, name)) for name in _PLATEAU}
         settings.groups = None
         for index, group in enumerate(schedule.optimizer.param_groups):
             actual, nominal = settings.lowered.get(index, (None, 0.0))
@@ -201,6 +208,16 @@ class OptimizerLog:
         for settings in stepped:
             settings.changed.clear()
         self._stepped = stepped.copy()
+
+
+def _attributes(optimizer: Optimizer, in_groups: frozenset[str]) -> dict[str, str]:
+    held = vars(optimizer)
+    return {
+        name: attribute
+        for name in inspect.signature(type(optimizer).__init__).parameters.keys() - in_groups
+        for attribute in (f"_{name}", name)
+        if attribute in held and _is_immutable(held[attribute]) and not callable(held[attribute])
+    }
 
 
 def _values(stepped: list[Settings], name: str) -> list[str]:

@@ -32,6 +32,7 @@ is_wrapped = _C._functorch.is_functorch_wrapped_tensor
 unwrapped = _C._functorch.get_unwrapped
 without_transforms = _C._DisableFuncTorch
 without_modes = _C.DisableTorchFunction
+count_nodes = _C._autograd._get_sequence_nr
 
 count_modes = _C._len_torch_function_stack
 pop_mode = _C._pop_torch_function_stack

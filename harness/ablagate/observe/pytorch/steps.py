@@ -1,7 +1,7 @@
 """What happens to gradients, weights and optimizer state outside an optimizer's steps.
 
-torch counts a tensor's edits, and those counts are read at every update. An edit through `.data`
-leaves no trace but the values, so sampled updates also read the first values of some tensors.
+torch counts a tensor's edits, and those counts are read at every update. Sampled updates also read
+the first values of some tensors, which show an edit's factor, and one made from outside torch.
 """
 
 from __future__ import annotations
@@ -19,7 +19,7 @@ from torch import Tensor
 from ablagate.evidence.observation import Edit, Steps
 from ablagate.evidence.series import Recorder
 from ablagate.observe.digests import digest_text
-from ablagate.observe.pytorch.tensors import head, local
+from ablagate.observe.pytorch.tensors import first_values, head, local
 from ablagate.observe.pytorch.work.operators import operators, setting
 
 _version = attrgetter("_version")
@@ -40,7 +40,7 @@ class Optimized:
         self.state: list[Any] = []
         self.values: dict[str, list[bytes]] = {}
         self.gradients: list[Any] = []
-        self.held = self.kept = self.partly_kept = False
+        self.held = self.kept = self.partly_kept = self.written = False
 
     def stamps(self) -> list[Any]:
         gradients = (tensor.grad for tensor in self.tensors)
@@ -106,11 +106,16 @@ class StepLog:
         self._operators.length = update - 1
         self._operators.add(digest_text(repr(note)), lambda _: note)
 
+    def written(self, ids: set[int]) -> None:
+        """Those tensors were written through `.data`."""
+        for one in self.optimized.values() if ids else ():
+            one.written |= not ids.isdisjoint(map(id, one.tensors))
+
     def begin_step(self, one: Optimized, state: Any, update: int, sampled: bool) -> None:
         if one.kept:
             self._note("clearing", update)
         if one.versions:
-            if one.versions != list(map(_version, one.tensors)):
+            if one.written or one.versions != list(map(_version, one.tensors)):
                 self._note("weights", update)
             if one.state != _state_stamps(state.get(one.witness)):
                 self._note("state", update)
@@ -138,13 +143,13 @@ class StepLog:
     def end_step(self, one: Optimized, state: Any, update: int, next_sampled: bool) -> None:
         one.versions = list(map(_version, one.tensors))
         one.state = _state_stamps(state.get(one.witness))
-        one.held = self.excused = False
+        one.held = one.written = self.excused = False
         if next_sampled or one.values:
             kinds = ("weights", "state") if next_sampled else ()
             one.values = {kind: one.read(kind, state) for kind in kinds}
         if self._origin:
             tensor, began = self._origin
-            moved = (_first_values(tensor) - began).tensor_split(4)
+            moved = (_as_doubles(tensor) - began).tensor_split(4)
             self._moved = tuple(_finite(part.sum().item()) for part in moved)
             self._origin = self._origin if update < _EARLY_UPDATES else None
 
@@ -166,7 +171,7 @@ class StepLog:
         self._first_gradient = _finite(math.hypot(*(_norm(tensor.grad) for tensor in moving)))
         if moving:
             largest = max(moving, key=Tensor.numel)
-            self._origin = largest, _first_values(largest)
+            self._origin = largest, _as_doubles(largest)
 
     def _note(self, kind: str, update: int, count: int = 1, factor: float | None = None) -> None:
         edit = self._edits.get(kind) or Edit(update)
@@ -191,8 +196,8 @@ def _norm(gradient: Any) -> float:
     )
 
 
-def _first_values(tensor: Tensor) -> Tensor:
-    return local(tensor).detach().reshape(-1)[:4096].real.to("cpu", torch.float64, copy=True)
+def _as_doubles(tensor: Tensor) -> Tensor:
+    return first_values(tensor).real.to("cpu", torch.float64)
 
 
 def _finite(number: float) -> float:

@@ -55,9 +55,14 @@ def digest_weight(tensor: torch.Tensor) -> str:
 def head(tensor: torch.Tensor) -> bytes:
     """A copy of a tensor's first values."""
     if (memory := _memory(tensor)) is None:
-        tensor = _dense(tensor).reshape(-1)[:_HEAD].cpu()
+        tensor = first_values(tensor).cpu()
         memory = _MEMORY[tensor.data_ptr() :][: tensor.nbytes]
     return memory[:_HEAD].tobytes()
+
+
+def first_values(tensor: torch.Tensor) -> torch.Tensor:
+    """A copy of them on the tensor's own device, without a wait."""
+    return _dense(tensor).reshape(-1)[:_HEAD].clone()
 
 
 def total(tensor: torch.Tensor) -> torch.Tensor:

@@ -22,6 +22,7 @@ from ablagate.observe import faults, preflight
 from ablagate.observe.data import QUEUED, DataLog
 from ablagate.observe.digests import finished
 from ablagate.observe.pytorch import private, tensors
+from ablagate.observe.pytorch.buffers import STATISTICS
 from ablagate.observe.pytorch.calls import Call, CallLog
 from ablagate.observe.pytorch.inputs import InputLog
 from ablagate.observe.pytorch.labels import LabelWatch
@@ -32,7 +33,7 @@ from ablagate.observe.pytorch.scoring import Scored, ScoreLog
 from ablagate.observe.pytorch.steps import Optimized, StepLog, spread
 from ablagate.observe.pytorch.streams import Streams
 from ablagate.observe.pytorch.tensors import tensors_in
-from ablagate.observe.pytorch.weights import STATISTICS, WeightLog
+from ablagate.observe.pytorch.weights import WeightLog
 from ablagate.observe.pytorch.work.log import WorkLog, next_sampled
 from ablagate.study.checks import MEASURED_CHECKS
 
@@ -86,7 +87,7 @@ class Watch:
         self._opening = self.rows = ""
         self._gradient = self._evaluated = self._unstepped = self._swapped = False
         self._closure = self._in_train_mode = self._stepped_by_hand = self._drops = False
-        self._dropouts = 0
+        self._dropouts = self._nodes = 0
         self._by_hand: list[tuple[Tensor, bytes]] = []
         """Until there is an optimizer: some weights, with their values before this update."""
 
@@ -111,6 +112,8 @@ class Watch:
             self._model_calls += 1
             if self._model_calls == self._next_look:
                 self._look_around(given)
+            if not self.weights.updates and not self.weights.changed:
+                self.models.look_for_edits(model)
             gradient = self._gradient = is_grad_enabled() or _in_custom_function()
             mode = self.mode = module is None or module.training
             training = gradient and mode
@@ -187,6 +190,9 @@ class Watch:
             self.between.begin_backward(loss, update, not self._unstepped, work.sampled)
             if not self._unstepped and (update == 2 or _is_power_of_four(update)):
                 self.between.trace(loss, update, work.tracer.dropouts if update <= 16 else None)
+            if (nodes := private.count_nodes() - self._nodes) not in work.graphs or work.sampled:
+                work.note_graph(loss, nodes, update)
+            self._nodes += nodes
             if work.tracer.on or work.sampled:
                 work.backward(begins=True)
             self.sink = None
@@ -242,6 +248,8 @@ class Watch:
             if self.work.sampled or optimizer.param_groups != settings.groups:
                 self._read(optimizer, settings)
             log, update = self.between, self.weights.updates + 1
+            if self.weights.aliases.held:
+                log.written(self.weights.aliases.take(scored=self._evaluated))
             log.begin_step(log.optimized[id(optimizer)], optimizer.state, update, self.work.sampled)
             if self._unstepped and self.work.sampled:  # A step may clear its gradients.
                 self.weights.find_gradients(self.weights.updates + 1, may_wait=False)
@@ -507,7 +515,7 @@ class Watch:
         rank()  # while there is a process group to ask
         self._next_look = next_sampled(self._next_look)
         if not self.weights.updates and not self.weights.changed:
-            self.weights.look_for_edits(self._model_calls)
+            self.weights.read_all(self._model_calls)
         self.calls.trim()
         self.work.tracer.find_extensions()
 

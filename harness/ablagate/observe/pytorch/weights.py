@@ -20,11 +20,12 @@ from torch.nn.parameter import is_lazy
 
 from ablagate.evidence.observation import Faults, Weights
 from ablagate.observe.digests import digest_text
+from ablagate.observe.pytorch.aliases import Aliases
+from ablagate.observe.pytorch.buffers import STATISTICS, BufferLog
 from ablagate.observe.pytorch.streams import Streams
 from ablagate.observe.pytorch.tensors import ORDINARY, digest_weight, local, size, total, word_sum
 
 _WRAPPERS = {"DistributedDataParallel", "DataParallel", "OptimizedModule", "AveragedModel"}
-STATISTICS = ("running_mean", "running_var")
 _LOOSE = "parameter"
 """The name of a tensor that no module holds."""
 _MOST_NAMED = 4096
@@ -79,13 +80,16 @@ class WeightLog:
         self.loaded: set[int] = set()
         self.missed: dict[int, str] = {}
         """By module, the first key of its latest state dict, if none of that was loaded."""
+        self.aliases = Aliases()
+        self._buffers = BufferLog(guarded)
         self._streams = streams
         self._nan = ""
         self.updates = 0
         self.changed = ""
         self.unmeasured: list[Weight] = []
         self._all: list[Weight] = []
-        self._live: dict[int, Weight] = {}
+        self.live: dict[int, Weight] = {}
+        """By the id of its tensor."""
         self._owners: dict[int, weakref.ref[nn.Module]] = {}
         self._models: dict[int, weakref.finalize[..., nn.Module]] = {}
         self.awaiting: list[Weight] = []
@@ -101,7 +105,7 @@ class WeightLog:
         modules = [
             module
             for module in modules
-            if any(id(tensor) not in self._live for tensor in module.parameters())
+            if any(id(tensor) not in self.live for tensor in module.parameters())
         ]
         if not modules:
             return
@@ -119,7 +123,7 @@ class WeightLog:
 
     def adopt_tensors(self, tensors: Iterable[torch.Tensor]) -> None:
         """Take in the models that hold `tensors`; a tensor that none holds stands alone."""
-        new = {id(tensor): tensor for tensor in tensors if id(tensor) not in self._live}
+        new = {id(tensor): tensor for tensor in tensors if id(tensor) not in self.live}
         if not new:
             return
         self.adopt(
@@ -128,7 +132,7 @@ class WeightLog:
             if any(id(tensor) in new for tensor in vars(module).get("_parameters", {}).values())
         )
         for key, tensor in new.items():
-            if key not in self._live:
+            if key not in self.live:
                 self._add(tensor, _LOOSE, inherited=self.updates > 0)
 
     def owner(self, tensor: torch.Tensor) -> nn.Module | None:
@@ -140,7 +144,7 @@ class WeightLog:
         self.adopt_tensors(tensors)
         if not self.updates:
             self._forget_replaced()
-        weights = [self._live[id(tensor)] for tensor in tensors]
+        weights = [self.live[id(tensor)] for tensor in tensors]
         fresh = not any(weight.optimized or weight.inherited for weight in weights)
         for weight in weights:
             if not weight.optimized:
@@ -151,7 +155,7 @@ class WeightLog:
         return fresh
 
     def of(self, module: nn.Module) -> list[Weight]:
-        return [weight for one in module.parameters() if (weight := self._live.get(id(one)))]
+        return [weight for one in module.parameters() if (weight := self.live.get(id(one)))]
 
     def load(self, module: nn.Module, keys: Iterable[str], missing: Iterable[str]) -> None:
         """`module` was given a state dict with `keys`, and found none for `missing`."""
@@ -165,7 +169,7 @@ class WeightLog:
             self.inheritors.update(map(id, module.modules()))
 
     def tensors(self) -> list[torch.Tensor]:
-        return [w.tensor for w in self._live.values() if w.tensor is not None and not w.statistic]
+        return [w.tensor for w in self.live.values() if w.tensor is not None and not w.statistic]
 
     def is_optimized(self, module: nn.Module) -> bool:
         held = not self.held.isdisjoint(map(id, module.parameters()))
@@ -180,7 +184,7 @@ class WeightLog:
     def find_gradients(self, update: int, *, may_wait: bool) -> None:
         """At a step. A gradient that was all zero is looked at again only if `may_wait`."""
         if may_wait and len(self._thawed) < 32:
-            optimized = (weight for weight in self._live.values() if weight.optimized)
+            optimized = (weight for weight in self.live.values() if weight.optimized)
             thawed = sum(
                 w.size for w in optimized if w.tensor is not None and w.tensor.requires_grad
             )
@@ -208,21 +212,24 @@ class WeightLog:
                 self._trained[update] = count
 
     def name(self, tensor: torch.Tensor) -> str:
-        return self._live[id(tensor)].name
+        return self.live[id(tensor)].name
 
-    def look_for_edits(self, calls: int) -> None:
-        """Catch weights that are edited for an evaluation, even if they are put back later.
-
-        An edit through `.data` leaves no trace but the values. Those of a large model are read
-        only once in each doubling of the calls.
-        """
-        small = sum(weight.size for weight in self._live.values()) <= _SMALL_MODEL
-        reread = calls > 1 and (small or calls >= 2 * self._reread_at)
-        if reread:
-            self._reread_at = calls
-        for weight in self._live.values():
-            if weight.tensor is not None and (reread or _version(weight.tensor) != weight.version):
+    def read_edited(self) -> None:
+        """Catch weights that are edited for an evaluation, even if they are put back later."""
+        written = self.aliases.take()
+        for key, weight in self.live.items():
+            if weight.tensor is not None and (
+                key in written or _version(weight.tensor) != weight.version
+            ):
                 weight.version = _version(weight.tensor)
+                self._read_final(weight)
+
+    def read_all(self, calls: int) -> None:
+        """For edits that torch does not count. A large model is read once in each doubling."""
+        small = sum(weight.size for weight in self.live.values()) <= _SMALL_MODEL
+        if calls > 1 and (small or calls >= 2 * self._reread_at):
+            self._reread_at = calls
+            for weight in self.live.values():
                 self._read_final(weight)
 
     def save(self, destination: str, tensors: list[torch.Tensor]) -> None:
@@ -240,7 +247,7 @@ class WeightLog:
     def finish(self) -> Weights:
         for finalizer in self._models.values():
             finalizer.detach()
-        self._release(list(self._live))
+        self._release(list(self.live))
         counted = self._counted()
         initial: dict[str, str] = {}
         repeats: dict[str, int] = {}
@@ -286,6 +293,8 @@ class WeightLog:
             drawn=drawn,
             spreads=spreads,
             sums=sums,
+            buffers=self._buffers.initial,
+            learned_buffers=self._buffers.finish(),
         )
 
     def faults(self, scored: list[list[Weight]], *, meant_to_train: bool) -> Faults:
@@ -333,7 +342,7 @@ class WeightLog:
         for key, reference in self._owners.items():
             held = getattr(reference(), "_parameters", {}).values()
             if not any(id(tensor) == key for tensor in held):
-                self._live[key].counted = False
+                self.live[key].counted = False
 
     def _adopt_model(self, model: nn.Module) -> None:
         added = []
@@ -343,19 +352,20 @@ class WeightLog:
             )
             for name, tensor in module._parameters.items():
                 # `functional_call` puts plain tensors there for the length of one call.
-                if isinstance(tensor, nn.Parameter) and id(tensor) not in self._live:
+                if isinstance(tensor, nn.Parameter) and id(tensor) not in self.live:
                     self._owners[id(tensor)] = weakref.ref(module)
                     self._add(tensor, prefix + name, inherited=id(module) in self.inheritors)
                     self._all[-1].late = id(module) in self.latecomers
                     added.append(id(tensor))
+            self._buffers.adopt(module, prefix)
             for name in STATISTICS:
                 buffer = dict(module._buffers.items()).get(name)  # A scripted one has no `get`.
-                if buffer is not None and id(buffer) not in self._live:
+                if buffer is not None and id(buffer) not in self.live:
                     self._add(buffer, prefix + name, statistic=True)
                     added.append(id(buffer))
         if added:
             for key in added:
-                self._live[key].model = len(self._all)
+                self.live[key].model = len(self._all)
             self._models[added[0]] = finalizer = weakref.finalize(model, self._on_death, added)
             finalizer.atexit = False
 
@@ -366,13 +376,14 @@ class WeightLog:
         self._measure(weight)
         if not size(tensor):
             self.unmeasured.append(weight)
-        self._live[id(tensor)] = weight
+        self.live[id(tensor)] = weight
         self._all.append(weight)
 
     def _release(self, keys: list[int]) -> None:
         for key in keys:
             self._owners.pop(key, None)
-            if weight := self._live.pop(key, None):
+            self.aliases.held.pop(key, None)
+            if weight := self.live.pop(key, None):
                 self._read_final(weight)
                 if (tensor := weight.tensor) is not None and weight.initial:
                     weight.stray = not weight.optimized and tensor.grad is not None

@@ -21,12 +21,14 @@ from ablagate.observe.patches import Patches
 from ablagate.observe.pytorch import calls, private
 from ablagate.observe.pytorch.calls import Call
 from ablagate.observe.pytorch.private import passthrough, uncompiled
+from ablagate.observe.pytorch.tensors import ORDINARY
 from ablagate.observe.pytorch.watch import Watch
 
 
 def install(watch: Watch, patches: Patches) -> None:
     _module_calls(watch, patches)
     _module_lives(watch, patches)
+    _aliases(watch, patches)
     _backward(watch, patches)
     _steps(watch, patches)
     _checkpoints(watch, patches)
@@ -173,6 +175,32 @@ def _module_lives(watch: Watch, patches: Patches) -> None:
         modules.register_module_parameter_registration_hook(watch.guarded(watch.streams.registered))
     )
     patches.enter_context(modules.register_module_module_registration_hook(watch.models.forget))
+
+
+def _aliases(watch: Watch, patches: Patches) -> None:
+    data: Any = Tensor.data
+    live, aliases = watch.weights.live, watch.weights.aliases
+    given, replaced = watch.guarded(aliases.given), watch.guarded(aliases.replaced)
+
+    def watched(parameter: Tensor) -> bool:
+        busy = watch.stepping or watch.captured is not None or torch.compiler.is_compiling()
+        return not busy and type(parameter) is nn.Parameter and id(parameter) in live
+
+    @uncompiled
+    def read(parameter: Tensor) -> Any:
+        alias = data.__get__(parameter)
+        if watched(parameter):
+            given(parameter, alias)
+        return alias
+
+    @uncompiled
+    def write(parameter: Tensor, value: Tensor) -> None:
+        if watched(parameter) and type(value) in ORDINARY and private.has_storage(value):
+            replaced(parameter, data.__get__(parameter), value)
+        data.__set__(parameter, value)
+
+    nn.Parameter.data = property(read, write)  # type: ignore[assignment]
+    patches.callback(delattr, nn.Parameter, "data")
 
 
 def _backward(watch: Watch, patches: Patches) -> None:

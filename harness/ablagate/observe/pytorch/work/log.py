@@ -9,10 +9,12 @@ from __future__ import annotations
 from ablagate.evidence.observation import Work
 from ablagate.evidence.series import Recorder
 from ablagate.observe.digests import digest_text
+from ablagate.observe.pytorch.work.operators import matrix_operators
 from ablagate.observe.pytorch.work.tracer import tracer
 
 _QUIET_UPDATES = 8
 """An evaluation is traced if this many updates have passed without one; else only a sample is."""
+_MOST_GRAPHS = 64
 
 
 def next_sampled(after: int) -> int:
@@ -76,6 +78,10 @@ class WorkLog:
         self._latest = (0, 0)
         self._passes = Recorder()
         self.passes, self.usual_passes = 0, -1
+        self.graphs: dict[int, int] = {}
+        """By the number of its nodes, the matrix operators in a loss's graph."""
+        self._untraced: dict[int, int] = {}
+        """Each such count to the first update that had it; 0 once a traced one has."""
         self.tracer.switch(True)
 
     def call(self, update: int, *, training: bool, validation: bool) -> None:
@@ -118,6 +124,15 @@ class WorkLog:
         self._calls, self.used = 0, False
         self.tracer.switch(self.sampled)
 
+    def note_graph(self, loss: object, nodes: int, update: int) -> None:
+        """torch numbers the nodes that it makes, so only a graph of a new size has to be read."""
+        if nodes not in self.graphs:
+            if len(self.graphs) >= _MOST_GRAPHS:
+                return
+            self.graphs[nodes] = matrix_operators(loss)
+        count = self.graphs[nodes]
+        self._untraced[count] = 0 if self.sampled else self._untraced.get(count, update)
+
     def note_passes(self, update: int) -> None:
         self.usual_passes, self._passes.length = self.passes, update - 1
         self._passes.add(self.passes, lambda passes: {"backward passes": str(passes)})
@@ -138,6 +153,7 @@ class WorkLog:
             evaluation=self._in_evaluation[0] + self._in_update[0],
             evaluation_backward=self._in_evaluation[1] + self._in_update[1],
             evaluation_calls=self._evaluation_calls + self._calls,
+            unusual=min(filter(None, self._untraced.values()), default=0),
         )
 
     def book(self) -> None:

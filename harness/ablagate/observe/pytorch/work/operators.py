@@ -8,6 +8,7 @@ from functools import cache
 from typing import Any
 
 from ablagate.observe.pytorch import private
+from ablagate.observe.pytorch.work.formulas import FORMULAS
 
 _PLUMBING = re.compile(
     r"accumulate_grad|(unsafe_)?view|reshape.*|t|transpose|permute|expand|(un)?squeeze|clone|alias"
@@ -20,9 +21,7 @@ _MOST_KINDS = 48
 def operators(loss: object) -> Counter[str]:
     """Each operator with its settings, as in `elu alpha=1 scale=1`, to how often it ran."""
     found: Counter[str] = Counter()
-    nodes = [node for node in (getattr(loss, "grad_fn", None),) if node is not None]
-    seen = set(nodes)
-    for node in nodes:
+    for node in _nodes(loss):
         name, settings, has_operand = _layout(node.__class__)
         if name:
             for label, attribute in settings:
@@ -31,13 +30,25 @@ def operators(loss: object) -> Counter[str]:
             if has_operand and (number := _operand(node)) is not None:
                 name += f" by={setting(number)}"
             found[name] += 1
+    if len(found) > _MOST_KINDS:  # Settings that differ from layer to layer.
+        return Counter(name.partition(" ")[0] for name in found.elements())
+    return found
+
+
+def matrix_operators(loss: object) -> int:
+    names = (_layout(node.__class__)[0] for node in _nodes(loss))
+    return sum(name in FORMULAS or f"_{name}" in FORMULAS or name == "attention" for name in names)
+
+
+def _nodes(loss: object) -> list[Any]:
+    nodes = [node for node in (getattr(loss, "grad_fn", None),) if node is not None]
+    seen = set(nodes)
+    for node in nodes:
         for earlier, _ in node.next_functions:
             if earlier is not None and earlier not in seen:
                 seen.add(earlier)
                 nodes.append(earlier)
-    if len(found) > _MOST_KINDS:  # Settings that differ from layer to layer.
-        return Counter(name.partition(" ")[0] for name in found.elements())
-    return found
+    return nodes
 
 
 def setting(value: object) -> str:
