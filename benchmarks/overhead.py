@@ -33,10 +33,10 @@ def perceptron():
     return nn.Sequential(*layers), torch.randn(2048, 64), 32
 
 
-def transformer():
+def transformer(size=16):
     layer = nn.TransformerEncoderLayer(64, 4, 256, dropout=0.0, batch_first=True)
     layers = [nn.Embedding(100, 64), nn.TransformerEncoder(layer, 2), nn.Flatten()]
-    return nn.Sequential(*layers, nn.Linear(32 * 64, 10)), torch.randint(100, (2048, 32)), 16
+    return nn.Sequential(*layers, nn.Linear(32 * 64, 10)), torch.randint(100, (2048, 32)), size
 
 
 def many_tensors():
@@ -66,6 +66,7 @@ LOOPS = {
     "Perceptron, own batches": (perceptron, sliced, 30),
     "Perceptron, DataLoader": (perceptron, loaded, 25),
     "Transformer, DataLoader": (transformer, loaded, 2),
+    "Transformer, larger batches": (lambda: transformer(28), loaded, 2),
     "5,000 tensors, DataLoader": (many_tensors, loaded, 1),
 }
 """Each loop's model, its batches, and its updates in a turn."""

@@ -107,13 +107,14 @@ class Recorder:
 
     def series(self) -> Series:
         exact = len(self._runs) <= _MOST_RUNS
-        marks = self.marks()
+        marks = "" if exact else self.marks()
+        plain, weighted = self._sums()
         unnoted = self._first_unnoted or self.length + 1
         return Series(
             length=self.length,
-            sums=f"{self._plain % _PRIME:x} {self._weighted % _PRIME:x}",
+            sums=f"{plain % _PRIME:x} {weighted % _PRIME:x}",
             runs={start: f"{value:x}" for start, value in self._runs.items()} if exact else {},
-            marks="" if exact else marks,
+            marks=marks,
             notes=dict(self._notes),
             noted_until=unnoted - 1 if self._notes else 0,
             each_noted=self._each_noted and bool(self._notes),
@@ -130,9 +131,12 @@ class Recorder:
             weighted = (before + value * _triangle(done, mark)) % _PRIME
             self._marks.extend(divmod(weighted % 4093, 64))
             self._next_mark = _mark_after(mark)
-        self._plain += value * (self.length - done)
-        self._weighted += value * _triangle(done, self.length)
+        self._plain, self._weighted = self._sums()
         self._summed = self.length
+
+    def _sums(self) -> tuple[int, int]:
+        plain = self._plain + self._value * (self.length - self._summed)
+        return plain, self._weighted + self._value * _triangle(self._summed, self.length)
 
     def _add_note(self, note: Note) -> None:
         changes = {name: "" for name in self._note if name not in note}

@@ -39,8 +39,8 @@ _MASK = 2**64 - 1
 @uncompiled
 def shapes(args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, ...]:
     """The shapes of a call's tensors, in an order that passing one by name does not change."""
-    found = tensors_in((args, kwargs))
-    return tuple(sorted("nested" if one.is_nested else _shape_text(one.shape) for one in found))
+    found = tensors_in((*args, *kwargs.values()))
+    return tuple(sorted(["nested" if one.is_nested else _shape_text(one.shape) for one in found]))
 
 
 def formats_of(weights: Iterable[torch.Tensor]) -> Formats:

@@ -17,6 +17,7 @@ from ablagate.observe.rows import BLOCK, powers
 _MEMORY = memoryview((ctypes.c_char * sys.maxsize).from_address(0))
 """Tensors are read through this, since `numpy()` would forbid their owner to resize them."""
 ORDINARY = (torch.Tensor, torch.nn.Parameter)
+_SCALARS = frozenset({type(None), bool, int, float, str})
 _HEAD = 4096
 _WORDS = {1: torch.uint8, 2: torch.int16}
 
@@ -139,7 +140,7 @@ def tensors_in(value: object, depth: int = 0) -> list[torch.Tensor]:
     for part in parts:
         if isinstance(part, torch.Tensor):
             found.append(part)
-        elif depth < 4:
+        elif type(part) not in _SCALARS and depth < 4:
             found += tensors_in(part, depth + 1)
     return found
 

@@ -37,6 +37,8 @@ from ablagate.observe.pytorch.weights import WeightLog
 from ablagate.observe.pytorch.work.log import WorkLog, next_sampled
 from ablagate.study.checks import MEASURED_CHECKS
 
+_OPERATORS_AT = frozenset({2, *(4**power for power in range(20))})
+
 
 class Watch:
     def __init__(
@@ -188,7 +190,7 @@ class Watch:
             self.labels.backward(loss)
             self.inputs.backward()
             self.between.begin_backward(loss, update, not self._unstepped, work.sampled)
-            if not self._unstepped and (update == 2 or _is_power_of_four(update)):
+            if not self._unstepped and update in _OPERATORS_AT:
                 self.between.trace(loss, update, work.tracer.dropouts if update <= 16 else None)
             if (nodes := private.count_nodes() - self._nodes) not in work.graphs or work.sampled:
                 work.note_graph(loss, nodes, update)
@@ -518,10 +520,6 @@ class Watch:
             self.weights.read_all(self._model_calls)
         self.calls.trim()
         self.work.tracer.find_extensions()
-
-
-def _is_power_of_four(number: int) -> bool:
-    return not number & (number - 1) and number.bit_length() % 2 == 1
 
 
 def _in_custom_function() -> bool:
