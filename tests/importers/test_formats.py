@@ -133,7 +133,7 @@ class TestInspect:
         assert judge("a.includes >= b.includes", files, table={"item": "id"}).outcome == "advance"
 
 
-def test_a_trainers_history_is_curves():
+def test_a_trainers_history_is_curves(judge):
     state = SAMPLES / "trainer/trainer_state.json"
     early = SAMPLES / "trainer/checkpoint-4/trainer_state.json"
     points = read(state, early).curves["eval_loss"].to_pylist()
@@ -142,6 +142,8 @@ def test_a_trainers_history_is_curves():
     ]
     with pytest.raises(ValueError, match="step 4 of 10"):
         read(early)
+    with pytest.raises(InputError, match="step 4 of 10"):
+        judge("a.eval_loss > 0", {"a": early})
 
 
 def test_checkpoints_are_not_runs(judge):
@@ -161,7 +163,8 @@ class TestTensorBoard:
 
     def test_a_file_cut_short_is_named(self, judge):
         cut = {"a/events.out.tfevents.1": EVENTS.read_bytes()[:-9]}
-        assert "cut short" in judge("a.`train/loss` > 0", {"a": "a"}, cut).notes[0]
+        with pytest.raises(InputError, match="cut short"):
+            judge("a.`train/loss` > 0", {"a": "a"}, cut)
         with pytest.raises(ValueError, match="cut short"):
             read(*map(Path, cut))
 
@@ -187,6 +190,8 @@ def test_a_run_that_failed_is_named_and_missing(judge, declared, load):
     verdict = judge("rms.acc - layer.acc > 0", runs, **keys)
     assert "rms has no results for seed 2" in why(verdict)
     assert "rms-2 (FAILED)" in verdict.notes[0]
+    assert "rms has no results" in why(judge("rms.acc > layer.acc", runs, paired=False, **keys))
+    keys["table"]["where"] = {"status": "FINISHED"}
     verdict = judge("rms.acc - layer.acc > 0", runs, paired=False, **keys)
     assert verdict.gates[0].value == 1 / 8 - 1 / 128
     assert "rms-2 (FAILED)" in verdict.notes[0]
@@ -204,6 +209,18 @@ def test_runs_that_go_by_name(judge, file, column):
         ]
     )
     table = {"arm": "kind", "seed": "Name"}
+    assert "a has no results" in why(
+        judge("a.acc > b.acc", file, {file: export}, table=table, paired=False)
+    )
+    table["where"] = {"State": "finished"}
     verdict = judge("a.acc - b.acc > 0", file, {file: export}, table=table, paired=False)
     assert verdict.gates[0].value == 0.375
     assert "a-star (crashed)" in verdict.notes[0]
+
+
+def test_a_retry_replaces_a_failed_run_and_one_that_logged_nothing_is_only_named(judge):
+    runs = [("a", 0, 9, "FAILED"), ("a", 0, 3, "FINISHED"), ("b", 0, 1, "FINISHED")]
+    runs += [("b", 0, 9, "KILLED"), (None, None, None, "FAILED"), ("b", None, None, "FAILED")]
+    rows = [dict(zip(("arm", "seed", "acc", "status"), run, strict=True)) for run in runs]
+    verdict = judge("a.acc > b.acc", rows, table={"format": "mlflow"})
+    assert (verdict.gates[0].value, verdict.notes[0].count("row ")) == (2, 4)

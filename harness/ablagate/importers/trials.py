@@ -33,8 +33,8 @@ from ablagate.study.words import first_few
 MAX_TRIALS = 100_000
 _KEYS = ("arm", "seed", "item")
 _Key = TypeVar("_Key")
-Runs = dict[int | None, pa.Table | TrialEvidence]
-"""One arm's results by seed."""
+Runs = dict[int | None, pa.Table | TrialEvidence | None]
+"""One arm's results by seed; None for a run that did not finish."""
 
 
 @dataclass(frozen=True)
@@ -66,7 +66,7 @@ def as_results(study: Study, table: pa.Table, at: Location | None = None) -> Res
     """Raises InputError if the rows cannot be told apart into trials."""
     ours = exported.MARK in table.column_names
     how, notes = results.Table() if ours else study.table or results.Table(), list[str]()
-    given = table = trackers.finished(table, how, notes, at)
+    given = table = trackers.marked(table, how, notes, at)
     notes += spread_notes(table)
     if not len(table):
         raise InputError(" ".join(["This table has no rows.", *notes]), at=at)
@@ -79,11 +79,11 @@ def as_results(study: Study, table: pa.Table, at: Location | None = None) -> Res
     found: dict[str, Runs] = {}
     others = set()
     for (name,), rows in _partition(table, ["arm"], at):
-        if name is None:
-            raise InputError(f"{len(rows):,} of the rows have no `arm`.", at=at)
+        if name is None and (count := len(trackers.finished(rows))):
+            raise InputError(f"{count:,} of the rows have no `arm`.", at=at)
         if name in known:
             add_runs(found.setdefault(known[name], {}), rows, None, at)
-        else:
+        elif name is not None:
             others.add(str(name))
     ran = ours and table[exported.MARK][0].as_py() == study.name
     # A study's own export holds the seeds at which each of its stages stopped.
@@ -92,12 +92,13 @@ def as_results(study: Study, table: pa.Table, at: Location | None = None) -> Res
 
 
 def add_runs(runs: Runs, rows: pa.Table, seed: int | None, at: Location | None) -> None:
-    """Under the seeds that the rows name, or else under `seed`."""
-    if "seed" not in rows.column_names:
-        _add(runs, seed, rows)
-        return
-    for (value,), part in _partition(rows, ["seed"], at):
-        _add(runs, _seed(value, at), part)
+    """Under the seeds that the rows name, or else under `seed`. A retry replaces a failed run."""
+    numbered = "seed" in rows.column_names
+    for (value,), part in _partition(rows, ["seed"], at) if numbered else [((seed,), rows)]:
+        if len(done := trackers.finished(part)):
+            _add(runs, _seed(value, at), done)
+        elif value is not None:
+            runs.setdefault(_seed(value, at), None)
 
 
 def spread_notes(table: pa.Table) -> list[str]:
@@ -141,7 +142,7 @@ def gathered(
             if number not in arm.seeds:
                 unread.append(f"{name} seed {number}")
                 continue
-            for point, trial in _points(arm, rows, at).items():
+            for point, trial in _points(arm, rows, at).items() if rows is not None else ():
                 if point in arm.points:
                     key = TrialKey(name, point, number)
                     evidence[key] = _trial(study, key, trial, hows[name], at)
@@ -212,7 +213,7 @@ def _partition(
 
 def _add(tables: dict[_Key, pa.Table], key: _Key, rows: pa.Table) -> None:
     """Two spellings of one value, such as 1 and "1", are one trial."""
-    tables[key] = joined([tables[key], rows]) if key in tables else rows
+    tables[key] = joined([tables[key], rows]) if tables.get(key) else rows
 
 
 def _seed(value: Scalar, at: Location | None) -> int | None:

@@ -52,7 +52,7 @@ def runs_among(how: Results, names: Iterable[str]) -> list[list[str]]:
 def read_run(
     how: Results, files: Mapping[str, Path], only: Collection[str] | None, notes: list[str]
 ) -> pa.Table | TrialEvidence:
-    """Rows that `where` has picked, or curves. `notes` gains what could not be read."""
+    """Rows that `where` has picked, or curves. `notes` gains the runs that did not finish."""
     files = {name: files[name] for name in in_order(files)}
     at = Location(next(iter(files)))
     kind, *others = {format_of(how, name) for name in files}
@@ -63,7 +63,7 @@ def read_run(
             message = f"`{kind}` files hold curves by their own steps."
             raise InputError(message, at=at, fix="Remove `item`, `row`, `step` and `where`.")
         read = trainer.read if kind == "trainer" else tensorboard_events.read
-        return TrialEvidence(curves=read(files, notes, stepped=how.step != POSITION))
+        return TrialEvidence(curves=read(files, stepped=how.step != POSITION))
     if kind == "lm-eval":
         table = lm_eval.read(files, how, only)
     elif kind == "inspect":
@@ -71,5 +71,5 @@ def read_run(
     else:
         ids = ("arm", how.item or "item")
         tables = [read_table(path, only, ids, Location(name)) for name, path in files.items()]
-        table = trackers.finished(joined(tables) if tables[1:] else tables[0], how, notes, at)
+        table = trackers.marked(joined(tables) if tables[1:] else tables[0], how, notes, at)
     return chosen(table, how, at)

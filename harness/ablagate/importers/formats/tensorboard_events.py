@@ -15,7 +15,7 @@ _FRAMING = 16
 """Bytes around each record: its length and two checksums."""
 
 
-def read(files: Mapping[str, Path], notes: list[str], *, stepped: bool) -> dict[str, Curve]:
+def read(files: Mapping[str, Path], *, stepped: bool) -> dict[str, Curve]:
     """A run that was restarted has a file for each start, and their names sort by time.
 
     Where the files lie in several folders, as Keras's `train` and `validation`, those prefix tags.
@@ -46,8 +46,9 @@ def read(files: Mapping[str, Path], notes: list[str], *, stepped: bool) -> dict[
                         steps, values = points.setdefault(prefix + each.tag, ([], []))
                         steps.append(event.step)
                         values.append(value)
-            if size < file.stat().st_size and latest[folder] == name:
-                notes.append(f"{name} is cut short or damaged after {size:,} bytes.")
+        if size < file.stat().st_size and latest[folder] == name:
+            message = f"This is cut short or damaged after {size:,} bytes."
+            raise InputError(message, at=Location(name), fix="Finish the run, or copy it again.")
     if not points:
         raise InputError("These events hold no scalars.", at=Location(next(iter(files))))
     return {

@@ -19,11 +19,15 @@ _MARKS: dict[Format | None, tuple[str, set[str]]] = {
 """The column that says how a run ended, and others by which the export is known."""
 _NAMES = ("tags.mlflow.runname", "name", "run_id", "run id", "id")
 _PREFIXES = ("metrics", "params", "summary", "config")
+_FINISHED = "(finished)"
 COLUMNS = ("status", "state", *_NAMES)
 
 
-def finished(table: pa.Table, how: Results, notes: list[str], at: Location | None) -> pa.Table:
-    """The runs that finished, with `metrics.acc` also as `acc`. Any other table is left alone."""
+def marked(table: pa.Table, how: Results, notes: list[str], at: Location | None) -> pa.Table:
+    """With `metrics.acc` also as `acc`, and runs that did not finish marked for `finished`.
+
+    Any other table is left alone.
+    """
     columns = {folded(name): name for name in table.column_names}
     if at and PurePath(at.file).name.startswith("wandb_export_") and "state" in columns:
         how = replace(how, format=how.format or "wandb")  # whichever columns its table showed
@@ -42,10 +46,15 @@ def finished(table: pa.Table, how: Results, notes: list[str], at: Location | Non
             for row in np.flatnonzero(~done)
         )
         notes.append(f"These runs did not finish, and were not read: {first_few(runs, 50)}.")
-        table = table.take(from_numpy(np.flatnonzero(done)))
+        table = table.append_column(_FINISHED, from_numpy(done.astype(np.uint8)).cast(pa.bool_()))
     for prefix in _PREFIXES:
         for name in columns.values():
             bare = name.removeprefix(f"{prefix}.")
             if bare not in table.column_names:
                 table = table.append_column(bare, table[name])
     return table
+
+
+def finished(rows: pa.Table) -> pa.Table:
+    marks = _FINISHED in rows.column_names
+    return rows.filter(rows[_FINISHED]).drop_columns(_FINISHED) if marks else rows

@@ -10,14 +10,16 @@ from ablagate.importers.files import reading, text_of
 from ablagate.importers.tables import parse_json
 
 
-def read(files: Mapping[str, Path], notes: list[str], *, stepped: bool) -> dict[str, Curve]:
+def read(files: Mapping[str, Path], *, stepped: bool) -> dict[str, Curve]:
     """Each checkpoint repeats the history so far, so of several files the longest counts."""
     histories = {name: _history(file, Location(name)) for name, file in files.items()}
     name = max(histories, key=lambda name: len(histories[name][0]))
     history, done, planned = histories[name]
     # The Trainer sums a run up when it ends, also if it stopped early by design.
     if done < planned and not any("train_runtime" in row for row in history):
-        notes.append(f"{name} was saved at step {done:,} of {planned:,}, before its run ended.")
+        message = f"This was saved at step {done:,} of {planned:,}, before its run ended."
+        fix = "Finish the run. `trainer.save_state()` then writes its final state."
+        raise InputError(message, at=Location(name), fix=fix)
     points: dict[str, list[tuple[float, float]]] = {}
     for row in history:
         for key, value in row.items():
