@@ -100,6 +100,32 @@ def test_runs_that_never_arrive_count_as_the_studys_last_step():
     assert "a: 1 of 2 runs never reached x <= 1.0, and count as step 30" in notes
 
 
+@pytest.mark.parametrize("confidence", ["none", "95%"])
+@pytest.mark.parametrize(
+    ("require", "never", "status"),
+    [
+        ("a.m - b.m <= 50", 3, "inconclusive"),
+        ("a.m - b.m <= 50", 2, "pass"),
+        ("a.m - b.m >= 50", 3, "inconclusive"),
+        ("a.m - b.m >= 50", 2, "miss"),
+        ("a.m > b.m", 6, "pass"),
+        ("a.m < b.m", 6, "miss"),
+    ],
+)
+def test_runs_that_mostly_never_arrive_decide_nothing_by_being_low(
+    require, never, status, confidence
+):
+    arrives = {"a": [99] * never + [25] * (6 - never), "b": [10, 11] * 3}
+    rows = [
+        row
+        for arm, steps in arrives.items()
+        for seed, first in enumerate(steps)
+        for row in run(arm, {n: 9 * (n < first) + seed / 9 for n in range(30)}, seed)
+    ]
+    verdict = judged(rows, {"require": require, "confidence": confidence}, reach="< 1")
+    assert verdict.gates[0].status == status
+
+
 def test_episodes_are_read_whole_but_unlike_schedules_are_not_compared():
     def rows(shift):
         return [

@@ -238,6 +238,13 @@ def test_one_seed_cannot_speak_for_all():
     assert result.notes[0].startswith("one seed cannot show how seeds vary")
 
 
+@pytest.mark.parametrize(("role", "status"), [("control", "inconclusive"), ("reference", "pass")])
+def test_one_run_of_a_control_cannot_speak_for_all(role, status):
+    rows = [*scalars("a", around(9, 10)), {"arm": "b", "seed": None, "x": 0.5}]
+    arms = {"a": {}, "b": {"role": role}}
+    assert gate({"require": GAIN, "confidence": "95%"}, rows, arms=arms).status == status
+
+
 def test_gates_share_the_risk_of_a_miss_but_not_of_a_pass():
     gates = {name: {"require": f"{name}.x > 0", **SURE} for name in "ab"}
     verdict = judged(gates, items("a", around(1.8)) + items("b", around(-1.8)))

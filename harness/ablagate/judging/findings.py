@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 ParityStatus = Literal["match", "mismatch", "waived", "unobserved", "absent"]
 Fact = tuple[Any, ...]
-"""A kind, which `report.findings` lists, and then its values."""
+"""A kind, which `report.findings` or `report.wording` lists, and then its values."""
 
 
 @dataclass(frozen=True)

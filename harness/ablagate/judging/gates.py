@@ -18,9 +18,10 @@ from ablagate.judging.data import estimates
 from ablagate.judging.data.errors import EvidenceError
 from ablagate.judging.data.reader import Group
 from ablagate.judging.data.selection import Selector
+from ablagate.judging.findings import Fact
 from ablagate.judging.stats.bounds import VERSIONS, Bounds
 from ablagate.judging.stats.looks import risk_at
-from ablagate.judging.verdict import Fact, GateResult, GateStatus, GroupResult, Look
+from ablagate.judging.verdict import GateResult, GateStatus, GroupResult, Look
 from ablagate.study.language.expression import terms
 from ablagate.study.plan import MEASURED, Gate, Study
 from ablagate.study.reads import left_to_chance
@@ -99,11 +100,13 @@ class _Groups:
     def _status(self, condition: Condition) -> GateStatus | None:
         if not condition.comparison:
             return None
-        if not self.claims.gate.confidence:
-            return "pass" if condition.holds_at(condition.value) else "miss"
-        if _too_few_seeds(self.claims, condition):
+        gate = self.claims.gate
+        if gate.confidence and _too_few_seeds(self.claims, condition):
             return "inconclusive"
-        return _by_bounds(self.claims.gate, condition, self.bounds, self.risks)
+        if gate.confidence:
+            return _by_bounds(self.claims, condition, self.bounds, self.risks)
+        holds = condition.holds_at(condition.value)
+        return _unless_unreached(self.claims, condition, "pass" if holds else "miss")
 
 
 def _order(judged: _Judged) -> tuple[int, Fraction]:
@@ -150,7 +153,9 @@ def _result(groups: _Groups) -> GateResult:
     results = {each.group: _group_result(claims, each, bounds, shown) for each in groups.judged}
     # What the bounds, as they are shown, would make of each group.
     clears = [
-        min((_by_bounds(gate, c, bounds, Risks(shown, shown)) for c in each.conditions), key=_rank)
+        min(
+            (_by_bounds(claims, c, bounds, Risks(shown, shown)) for c in each.conditions), key=_rank
+        )
         for each in groups.judged
         if each.status
     ]
@@ -174,6 +179,7 @@ def _result(groups: _Groups) -> GateResult:
     if condition.comparison is None:
         return result
     clear = sorted(clears, key=_rank)[-groups.needed]
+    undecided = clear == "inconclusive" and deciding.status != "inconclusive"
     result = replace(
         result,
         status=deciding.status,
@@ -181,7 +187,7 @@ def _result(groups: _Groups) -> GateResult:
         comparison=condition.comparison,
         threshold=float(condition.threshold),
         band=_band(gate, first.conditions),
-        within_noise=not gate.confidence and clear == "inconclusive" and _has_bounds(deciding),
+        within_noise=not gate.confidence and undecided and _has_bounds(deciding),
     )
     if not gate.confidence:
         return result
@@ -215,13 +221,14 @@ def _bound(condition: Condition, bounds: Bounds, side: int, risk: float) -> Frac
     return condition.value if bound == condition.quantity.value else bound
 
 
-def _by_bounds(gate: Gate, condition: Condition, bounds: Bounds, risks: Risks) -> GateStatus:
+def _by_bounds(claims: Claims, condition: Condition, bounds: Bounds, risks: Risks) -> GateStatus:
     """It passes if it holds at its worst bound, and misses if its best is not worthwhile."""
     assert condition.comparison is not None
+    gate = claims.gate
     worst = {">": (-1,), "<": (1,), "=": (-1, 1)}[condition.comparison[0]]
     ends = (_bound(condition, bounds, side, risks.passing) for side in worst)
     if all(end is not None and condition.holds_at(end) for end in ends):
-        return "pass"
+        return _unless_unreached(claims, condition, "pass")
     for side in worst:
         end = _bound(condition, bounds, -side, risks.missing)
         if end is not None and gate.worthwhile:
@@ -231,8 +238,20 @@ def _by_bounds(gate: Gate, condition: Condition, bounds: Bounds, risks: Risks) -
             and not condition.holds_at(end)
             and side * (end - condition.threshold) >= 0
         ):
-            return "miss"
+            return _unless_unreached(claims, condition, "miss")
     return "inconclusive"
+
+
+def _unless_unreached(claims: Claims, condition: Condition, status: GateStatus) -> GateStatus:
+    """Steps to a target that half the runs never reached could be any number more."""
+    slope = estimates.active(condition.quantity).slope
+    for reading, weight in slope.items() if "reach" in claims.reader.study.rules else ():
+        series = reading.columns[0].series
+        if weight and series and series.mostly_unreached(reading.by_seed):
+            would_help = (1 if weight > 0 else -1) in condition.signs
+            if would_help != (status == "pass"):
+                return "inconclusive"
+    return status
 
 
 def _too_few_seeds(claims: Claims, condition: Condition) -> bool:
@@ -244,7 +263,8 @@ def _too_few_seeds(claims: Claims, condition: Condition) -> bool:
         return False
     readings = estimates.readings(condition.quantity)
     lone = [each for each in readings if len(each.by_seed) == 1 and not each.counted]
-    if not study.paired and any(study.arms[each.view.arm].matched_by_default for each in lone):
+    strict = "one-seed" in study.rules or not study.paired
+    if strict and any(study.arms[each.view.arm].matched_by_default for each in lone):
         return True
     return bool(lone) and all(len(each.by_seed) == 1 for each in readings)
 

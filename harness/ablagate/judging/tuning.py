@@ -10,14 +10,14 @@ from ablagate.judging.data.errors import EvidenceError, NotFinite
 from ablagate.judging.data.frames import Frames
 from ablagate.judging.data.reader import Reader
 from ablagate.judging.data.selection import Selector
-from ablagate.judging.findings import ParityResult
+from ablagate.judging.findings import Fact, ParityResult
 from ablagate.judging.leaks import leaks
 from ablagate.judging.parity import compare
 from ablagate.judging.parity.findings import mismatch
 from ablagate.judging.parity.groups import measure
 from ablagate.judging.parity.health import diverged
 from ablagate.judging.parity.waivers import waiver_line, waiver_name
-from ablagate.judging.verdict import Fact, GroupResult, Selection
+from ablagate.judging.verdict import GroupResult, Selection
 from ablagate.study.contrast import opposed
 from ablagate.study.controls import HELD, tuning, with_config
 from ablagate.study.language.expression import Point, Scalar, Term, directions

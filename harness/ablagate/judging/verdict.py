@@ -3,7 +3,7 @@
 from dataclasses import asdict, dataclass, field
 from typing import Any, Literal
 
-from ablagate.judging.findings import Difference, ParityResult
+from ablagate.judging.findings import Difference, Fact, ParityResult
 from ablagate.judging.provenance import Provenance
 from ablagate.study.changes import Change
 from ablagate.study.language.expression import Scalar
@@ -19,8 +19,6 @@ OUTCOMES: dict[str | None, Outcome] = {
 }
 """By the worst status among the gates; the worst is last."""
 EXIT_CODES: dict[Outcome, int] = {"advance": 0, "close": 3, "inconclusive": 4, "void": 5}
-Fact = tuple[Any, ...]
-"""Something to know about a gate: a kind, which `report.wording` lists, and then its values."""
 
 
 @dataclass(frozen=True)

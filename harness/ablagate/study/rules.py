@@ -4,8 +4,10 @@ from ablagate.study import checks
 
 BOUNDS = 2
 """Today's version of the statistical method."""
+_LATER = ("validity", "reach", "one-seed")
+"""Rules of `judging` that an earlier plan does not name, and is judged without."""
 
 
 def latest() -> dict[str, int]:
     """What a new verdict is decided by. This release also knows each earlier version."""
-    return {"bounds": BOUNDS, "validity": 1, **checks.VERSIONS}
+    return {"bounds": BOUNDS, **dict.fromkeys(_LATER, 1), **checks.VERSIONS}

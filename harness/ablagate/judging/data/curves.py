@@ -5,12 +5,13 @@
   run logged, for as long as it lasted. Nothing is interpolated. Runs that keep no schedule, since
   their points are episodes or have no steps, are read whole.
 - A NaN among the points that are read is an error. One elsewhere is a fact for the report.
-- A run that never reaches a target counts as the last step of any compared run.
+- A run that never reaches a target counts as the last step of any compared run. Where
+  half an arm's runs do, its value is only a lower limit, and decides nothing by being low.
 """
 
 import math
 import operator
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -101,6 +102,11 @@ class Series:
     def value(self, key: TrialKey) -> float:
         taken = self._taken[key]
         return self._span.horizon if self.spec.reach and taken == _NEVER else taken
+
+    def mostly_unreached(self, seeds: Collection[int]) -> bool:
+        """Whether half of these runs or more never reached the target."""
+        never = sum(key.seed in seeds and taken == _NEVER for key, taken in self._taken.items())
+        return bool(self.spec.reach) and 2 * never >= len(seeds)
 
     @cached_property
     def grain(self) -> float:
