@@ -7,6 +7,8 @@ from ablagate.ledger.chain import Chain
 from ablagate.ledger.records import Decision, Registration
 from ablagate.report.commands.listing import Effect, MechanismStatus
 from ablagate.study.files import shown
+from ablagate.study.language.expression import Number
+from ablagate.study.reads import sums
 from ablagate.study.words import one_line
 
 
@@ -44,9 +46,12 @@ def rows_of(chain: Chain) -> Iterator[MechanismStatus]:
 
 def _effects(record: Decision) -> Iterator[Effect]:
     """Of each claim or of the whole, the first gate that missed, or was undecided, or passed."""
-    parts = record.plan.parts.values() if record.plan else [record.gates]
-    for names in ({gate.name for gate in part} for part in parts):
-        own = [gate for gate in record.gates if gate.name in names]
-        gate = min(own, key=lambda each: {"miss": 0, "inconclusive": 1}.get(each.status or "", 2))
-        if gate.value is not None:
-            yield Effect(gate.name, gate.status, gate.value, gate.low, gate.high)
+    study, decided = record.resolved, {gate.name: gate for gate in record.gates}
+    order = {"miss": 0, "inconclusive": 1}
+    for gates in study.parts.values():
+        gate = min(gates, key=lambda each: order.get(decided[each.name].status or "", 2))
+        found, summands = decided[gate.name], next(sums(study, gate.scaled))
+        percent = any(isinstance(node, Number) and node.percent for node, _ in summands)
+        if found.value is not None:
+            numbers = (found.value, found.low, found.high)
+            yield Effect(gate.name, found.status, *numbers, str(gate.claim), percent)
