@@ -9,8 +9,9 @@ import os
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
+
+from timing import best
 
 import ablagate
 from ablagate.ledger.entry import read_files
@@ -34,15 +35,6 @@ def trial(t):
         loss = model(torch.randn(1000, t.config["width"])).square()[:, 0] * t.config["scale"]
     t.record(item=range(1000), loss=loss, family=torch.arange(1000) % 5)
 """
-
-
-def best(call, repeats=5):
-    times = []
-    for _ in range(repeats):
-        start = time.perf_counter()
-        call()
-        times.append(time.perf_counter() - start)
-    return min(times)
 
 
 def command(*arguments, cwd=".", code=0, repeats=5):

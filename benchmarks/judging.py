@@ -6,12 +6,11 @@ Times are CPU seconds. The default table has five million rows; `--items 1000000
 """
 
 import argparse
-import os
 import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -20,12 +19,14 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 import yaml
 from scipy import stats
+from timing import best, cost
 
 import ablagate
 
 ARMS = ["full", "control", "shuffled", "frozen", "oracle"]
 SEEDS = 10
 FAMILIES = pa.array(["algebra", "binding", "induction", "recall", "search"])
+fastest = partial(best, clock=time.process_time)
 
 
 def write_study(path: Path, arms: list[str], gates: dict[str, object], **keys: object) -> Path:
@@ -76,22 +77,8 @@ def through_the_cli(folder: Path, items: int) -> tuple[float, float]:
     subprocess.run([sys.executable, __file__, "--items", str(items), "--write", table], check=True)
     metrics = {"accuracy": {"mean": "correct", "macro": "family"}}
     study = write_study(folder / "large.yaml", ARMS, twenty_gates(), metrics=metrics)
-    command = [sys.executable, "-m", "ablagate", "judge", str(study), str(table), "--json"]
-    process = subprocess.Popen(command, stdout=subprocess.DEVNULL)
-    _, status, usage = os.wait4(process.pid, 0)
-    process.returncode = os.waitstatus_to_exitcode(status)
-    if process.returncode:
-        raise SystemExit(f"judge exited with {process.returncode}")
-    return usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 2**20
-
-
-def fastest(work: Callable[[], object], repeats: int) -> float:
-    times = []
-    for _ in range(repeats):
-        start = time.process_time()
-        work()
-        times.append(time.process_time() - start)
-    return min(times)
+    seconds, megabytes = cost("-m", "ablagate", "judge", study, table, "--json")
+    return seconds, megabytes / 2**10
 
 
 def paired_table(seeds: int, items: int) -> pa.Table:

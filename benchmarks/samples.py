@@ -8,12 +8,11 @@ Each figure is the best of three whole processes, in CPU seconds. A row takes ab
 import argparse
 import hashlib
 import json
-import os
 import random
-import subprocess
-import sys
 import tempfile
 from pathlib import Path
+
+from timing import cost
 
 STUDY = "study: s\narms: [a, b]\ngates: {g: {require: a.acc > b.acc, over: items}}\n"
 LOAD = "import sys, pandas\nframes = [pandas.read_json(f, lines=True) for f in sys.argv[1:]]"
@@ -47,16 +46,6 @@ def write_samples(path: Path, rows: int, accuracy: float) -> None:
                 "acc": float(rng.random() < accuracy),
             }
             print(json.dumps(row), file=file)
-
-
-def cost(*arguments: object) -> tuple[float, float]:
-    """CPU seconds and peak megabytes."""
-    process = subprocess.Popen([sys.executable, *map(str, arguments)], stdout=subprocess.DEVNULL)
-    _, status, usage = os.wait4(process.pid, 0)
-    process.returncode = os.waitstatus_to_exitcode(status)
-    if process.returncode:
-        raise SystemExit(f"{arguments[:3]} exited with {process.returncode}")
-    return usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 2**10
 
 
 def main(rows: int, pandas: bool) -> None:

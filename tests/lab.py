@@ -100,6 +100,13 @@ class Lab:
         self.git("commit", "-m", "Record")
 
 
+def started(study, **options):
+    """The verdict of a run, and the trials that it started."""
+    events = []
+    verdict = ablagate.run(study, notify=events.append, **options)
+    return verdict, [event.key for event in events if event.kind == "started"]
+
+
 def resign(envelope: Path, change):
     """Edit a statement and sign it again with the trusted key, as a dishonest key holder could."""
     from base64 import b64decode

@@ -15,7 +15,7 @@ METRICS = {
     "clustered": {"mean": "y", "cluster": "passage"},
     "ratio": {"ratio": ["y", "n"]},
 }
-FEW = settings(max_examples=8, deadline=None, derandomize=True, database=None)
+FEW = settings(max_examples=8)
 
 
 def gates(a, b):

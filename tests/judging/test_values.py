@@ -90,7 +90,7 @@ def test_logs_tie():
     assert logged("log(a.x * b.x) == log(a.x) + log(b.x)", 3, 7).status == "pass"
 
 
-@settings(max_examples=60, deadline=None, derandomize=True, database=None)
+@settings(max_examples=60)
 @given(
     st.lists(st.floats(allow_nan=False, allow_infinity=False), min_size=2, max_size=9)
     | st.lists(st.integers(-(2**63), 2**63 - 1), min_size=2, max_size=9)

@@ -13,7 +13,7 @@ from ablagate.workflows.diagnose import diagnose
 from ablagate.workflows.power import power
 from ablagate.workflows.register import register, reopen
 from ablagate.workflows.status import status
-from tests.lab import SCRIPT
+from tests.lab import SCRIPT, started
 
 NET = """
 import random
@@ -37,13 +37,12 @@ def table(lab, *components, file="study", **keys):
 
 
 def test_each_component_is_decided_alone_and_the_full_model_runs_once(lab):
-    events = []
     study = table(lab, "big", "idle", "small", ablate={"interactions": [["big", "small"]]})
-    verdict = ablagate.run(study, notify=events.append)
+    verdict, keys = started(study)
     claims = {claim.name: claim for claim in verdict.claims}
     outcomes = {name: claim.outcome for name, claim in claims.items()}
     assert outcomes == {"big": "advance", "idle": "close", "small": "advance"}
-    ran = [event.key.arm for event in events if event.kind == "started"]
+    ran = [key.arm for key in keys]
     assert ran.count("no_big") == claims["big"].seeds == 3 < ran.count("full")
     assert ran.count("full") == max(claim.seeds for claim in claims.values())
     assert verdict.diagnostics[0].low < 0 < verdict.diagnostics[0].high
@@ -220,6 +219,10 @@ def test_status_is_a_searchable_memory(closed, cli):
     (row,) = json.loads(cli("status", "--grep", "GENERAL", "--json").out)
     assert (row["mechanism"], row["hypothesis"]) == ("sparsity", "Sparse gates generalise.")
     assert (row["effects"][0]["value"], row["signer"][:4]) == (pytest.approx(0.2), "key-")
+    assert [row["effects"][0][key] for key in ("require", "percent")] == [
+        "new.correct - old.correct >= 5pp",
+        True,
+    ]
     assert cli("status", "--grep", "(").code == 2
 
 

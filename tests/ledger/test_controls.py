@@ -8,6 +8,7 @@ from ablagate.workflows.diagnose import diagnose
 from ablagate.workflows.export import export
 from ablagate.workflows.matching import search
 from ablagate.workflows.replay import replay
+from tests.lab import started
 
 NET = """
 import torch
@@ -39,12 +40,6 @@ def trial(t):
     t.log(loss=math.nan if c["lr"] > 5 else off + random.Random(f"{t.seed} {c}").gauss(0, 0.001))
 """
 GRID = {"grid": {"lr": [1e-3, 1e-2, 1e-1, 1, 10]}, "min": "loss"}
-
-
-def started(study):
-    events = []
-    verdict = ablagate.run(study, notify=events.append)
-    return verdict, [event.key for event in events if event.kind == "started"]
 
 
 @pytest.fixture

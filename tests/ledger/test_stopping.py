@@ -13,6 +13,7 @@ from ablagate.workflows.register import register
 from ablagate.workflows.replay import replay
 from tests.execute.project import until
 from tests.execute.test_clusters import ray_workers, slurm  # noqa: F401
+from tests.lab import started
 
 SCRIPT = """
 import os, random, time
@@ -37,12 +38,6 @@ def noisy(lab):
         return lab.study(run="noisy:trial", arms=arms, **keys)
 
     return write
-
-
-def started(study, **options):
-    events = []
-    verdict = ablagate.run(study, notify=events.append, **options)
-    return verdict, [event.key for event in events if event.kind == "started"]
 
 
 def test_only_the_seeds_that_count_are_run_and_jobs_change_nothing(noisy, monkeypatch):

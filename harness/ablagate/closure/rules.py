@@ -17,7 +17,7 @@ from ablagate.errors import Refusal
 from ablagate.judging.provenance import PilotNote, Provenance, Relative
 from ablagate.ledger.chain import Chain, own_chain
 from ablagate.ledger.records import Decision, Pilot, Registration
-from ablagate.study.contrast import Comparison, comparisons, describe, main
+from ablagate.study.contrast import Comparison, Contrast, comparisons, describe, main
 from ablagate.study.meaning import arm_changes, changes
 from ablagate.study.plan import Study
 
@@ -61,11 +61,12 @@ class Standing:
     @cached_property
     def own_closing(self) -> Decision | None:
         """A close under this very name. One of claims binds only their comparisons."""
-        contrasts = {each.contrast for part in self._parts for each in part}
         for closing in self.history.closings:
             for claim, gates in closing.resolved.parts.items():
                 theirs = main(comparisons(closing.resolved, gates))
-                if closing.outcomes[claim] == "close" and (claim is None or theirs & contrasts):
+                if closing.outcomes[claim] == "close" and (
+                    claim is None or theirs & self._contrasts
+                ):
                     return closing
         return None
 
@@ -184,7 +185,6 @@ class Standing:
     @property
     def pilots(self) -> tuple[PilotNote, ...]:
         """Of this mechanism, and of any name on its entry point that made its comparisons."""
-        ours = {each.contrast for part in self._parts for each in part}
         found = [
             pilot
             for chain in self.chains.values()
@@ -192,7 +192,7 @@ class Standing:
             if pilot.mechanism == self.study.mechanism
             or (
                 self.code.shares_entry_point(pilot.code)
-                and ours & main(comparisons(pilot.resolved, pilot.resolved.gates))
+                and self._contrasts & main(comparisons(pilot.resolved, pilot.resolved.gates))
             )
         ]
         return tuple(
@@ -213,6 +213,10 @@ class Standing:
     @cached_property
     def _parts(self) -> list[list[Comparison]]:
         return [comparisons(self.study, gates) for gates in self.study.parts.values()]
+
+    @cached_property
+    def _contrasts(self) -> set[Contrast]:
+        return {each.contrast for part in self._parts for each in part}
 
     @cached_property
     def _related(self) -> list[Related]:

@@ -2,17 +2,16 @@
 
 import contextlib
 from collections.abc import Callable
-from dataclasses import replace
 from importlib import metadata
 
 from ablagate.errors import InputError
-from ablagate.execute.runner import Event, Runner
+from ablagate.execute.runner import Event
 from ablagate.execute.sources import Sources
 from ablagate.judging.gates import unjudged
 from ablagate.judging.parity import compare_early
 from ablagate.judging.parity.differences import differences
 from ablagate.judging.tuning import budgets
-from ablagate.judging.verdict import GateResult, Outcome, Verdict
+from ablagate.judging.verdict import Verdict
 from ablagate.observe.faults import too_old
 from ablagate.observe.preflight import UPDATES
 from ablagate.report.wording import worded
@@ -59,24 +58,17 @@ def _check_torch(study: Study) -> None:
 
 def before_registering(study: Study, runner: Runners, updates: int = UPDATES) -> Verdict:
     """The preflight of a study whose sizes have been found."""
-    early = early_parity(phase := first_phase(study), runner(phase), updates)
-    rows = (*early.parity, *budgets(study))
-    outcome: Outcome = "void" if any(row.voids for row in rows) else "advance"
-    gates = tuple(map(unjudged, study.gates))
-    return worded(replace(early, outcome=outcome, gates=gates, parity=rows))
-
-
-def early_parity(study: Study, runner: Runner, updates: int = UPDATES) -> Verdict:
-    _check_torch(study)
-    evidence = runner.preflight(updates)
-    rows = compare_early(study, evidence)
+    phase = first_phase(study)
+    _check_torch(phase)
+    evidence = runner(phase).preflight(updates)
+    rows = (*compare_early(phase, evidence), *budgets(study))
     verdict = Verdict(
         study.name,
         study.mechanism,
         "void" if any(row.voids for row in rows) else "advance",
-        gates=tuple(GateResult(gate.name, "skipped", str(gate.claim)) for gate in study.gates),
+        gates=tuple(map(unjudged, study.gates)),
         parity=rows,
-        differences=differences(study, evidence),
+        differences=differences(phase, evidence),
         hypothesis=study.hypothesis,
         source="preflight",
         seeds=study.seeds,
