@@ -2,9 +2,10 @@
 
 A code block that opens with `# PATH` is a file. In a `console` block, each `$` line is run and must
 exit 0, or as its `# exits N` says. The lines below it must appear in its output, in order, apart
-from line breaks, plots and the values of numbers.
+from line breaks and plots. Numbers must be the very same, unless the test says which may vary.
 """
 
+import platform
 import re
 import shlex
 import shutil
@@ -19,7 +20,12 @@ ROOT = Path(__file__).parents[1]
 PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")]
 BLOCK = re.compile(r"^```(\w*)\n(.*?)^```", re.DOTALL | re.MULTILINE)
 FILE = re.compile(r"# (\S+\.\w+)\n")
+PLOT = re.compile("[│·─●┼]")
 COMMAND = re.compile(r"^\$ ((?:.*\\\n)*.*)\n((?:[^$\n].*\n|\n)*)", re.MULTILINE)
+NOTHING, DECIMALS, NUMBERS = "(?!)", r"\d+\.\d+", r"[-+<>]?\d+(\.\d+)?"
+"""What may differ from a page. The decimals of a deep network depend on the CPU's kernels."""
+SAME_DRAWS = platform.machine() == "x86_64"
+"""Whether torch draws the dropout masks that the pages were written with."""
 SCORES_WITHOUT_TORCH = """import random
 share = 0.9 if "ReLU".startswith("T") else 0.6
 with open("predictions.csv", "w") as file:
@@ -44,15 +50,15 @@ def save(text):
         Path(named[1]).write_text(text)
 
 
-def gist(text):
-    return " ".join(re.sub(r"[-+<>]?\d+(\.\d+)?", "0", re.sub("[│·─●┼]", "", text)).split())
+def gist(text, varying):
+    return " ".join(re.sub(varying if SAME_DRAWS else NUMBERS, "0", PLOT.sub("", text)).split())
 
 
 @pytest.fixture
 def follow(cli, tmp_path, monkeypatch):
     """Follows a page in an empty folder, and returns how many commands it ran.
 
-    `options` adds to the named ablagate commands, where the page's own would take too long.
+    `options` adds to the named ablagate commands, where a stand-in replaces the page's script.
     """
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("GIT_CONFIG_GLOBAL", str(tmp_path.parent / "docs.gitconfig"))
@@ -66,7 +72,7 @@ def follow(cli, tmp_path, monkeypatch):
         done = subprocess.run(["sh", "-c", line], capture_output=True, text=True, check=False)
         return done.returncode, done.stderr + done.stdout
 
-    def follow(page, **options):
+    def follow(page, varying=NOTHING, **options):
         ran = 0
         for language, text in blocks(page):
             save(text)
@@ -74,8 +80,8 @@ def follow(cli, tmp_path, monkeypatch):
                 code, output = execute(line, options)
                 exits = re.search(r"# exits (\d)", line)
                 assert code == (int(exits[1]) if exits else 0), f"{line}\n{output}"
-                rest = gist(output)
-                for expected in filter(None, map(gist, shown.splitlines())):
+                rest = gist(output, varying)
+                for expected in (gist(each, varying) for each in shown.splitlines() if each):
                     assert expected in rest, f"{line}\n{output}"
                     rest = rest.partition(expected)[2]
                 ran += 1
@@ -108,22 +114,24 @@ def test_whole_studies_in_the_docs_are_valid(tmp_path):
 
 
 def test_the_tutorial_leads_from_a_pilot_to_ci(follow):
-    assert follow("your-script.md", pilot=["--seeds=2"])
+    assert follow("your-script.md")
 
 
 def test_a_branch_is_compared_with_main(follow):
     Path("train.py").write_text(SCORES_WITHOUT_TORCH)
-    assert follow("compare.md", compare=["--waive=all=It has no torch."])
+    assert follow("compare.md", NUMBERS, compare=["--waive=all=It has no torch."])
 
 
-@pytest.mark.parametrize("page", ["ablation-tables.md", "reinforcement-learning.md"])
-def test_a_page_works_from_an_empty_folder(follow, page):
-    assert follow(page)
+@pytest.mark.parametrize(
+    ("page", "varying"), [("ablation-tables.md", DECIMALS), ("reinforcement-learning.md", NOTHING)]
+)
+def test_a_page_works_from_an_empty_folder(follow, page, varying):
+    assert follow(page, varying)
 
 
 def test_fair_controls_work_on_the_script_of_ablation_tables(follow):
     save(blocks("ablation-tables.md")[0][1])
-    assert follow("fair-controls.md")
+    assert follow("fair-controls.md", DECIMALS)
 
 
 def test_the_llm_evaluation_judges_what_lm_eval_wrote(follow):

@@ -21,6 +21,7 @@ from ablagate.report import FORMATS, render
 from ablagate.report.formats.markdown import paragraphs
 from ablagate.report.formats.terminal import print_verdict
 from ablagate.report.model import Grid, Item, Items, Prose
+from ablagate.study.changes import Change
 from tests.report.samples import (
     advance,
     arm,
@@ -146,8 +147,10 @@ def test_manual_names_every_json_key():
             for each in value:
                 yield from keys(each)
 
-    manual = (Path(__file__).parents[2] / "docs/reports.md").read_text("utf-8")
-    assert set(keys(everything())) <= set(re.findall(r"`(\w+)`", manual.split("## JSON")[1]))
+    manual = (Path(__file__).parents[2] / "docs/json.md").read_text("utf-8")
+    verdict = replace(everything(), changes={"a": Change("b", "main")})
+    assert all(f"`{field.name}`" in manual.partition("\n## ")[0] for field in fields(verdict))
+    assert set(keys(verdict)) <= set(re.findall(r"`(\w+)`", manual))
 
 
 def test_unknown_format_lists_the_known():

@@ -82,4 +82,4 @@ def _needed(scenario: Scenario, planned: Size) -> str:
 
     if scenario.needed is None:
         return ""
-    return "\n".join(map(change, scenario.needed)) or "out of reach"
+    return "\nor ".join(map(change, scenario.needed)) or "out of reach"
