@@ -198,3 +198,17 @@ def test_only_a_loss_is_said_to_hurt(judged):
     text = render(judged(rows, arms=["full", "no_a", "no_b"], claims=claims), "md")
     assert "small closes: +2.0" in text
     assert "harmful is less than worthwhile, and seems to hurt: -2.0" in text
+
+
+def test_a_target_that_was_never_reached_asks_for_longer_runs_and_not_for_seeds(judged):
+    rows = [
+        {"arm": arm, "seed": seed, "step": step, "loss": 2 - (arm == "b" and step > 6 + seed)}
+        for arm in "ab"
+        for seed in range(3)
+        for step in range(1, 11)
+    ]
+    keys = {"table": {"step": "step"}, "metrics": {"steps": {"curve": "loss", "reach": "<= 1"}}}
+    verdict = judged(rows, arms=["a", "b"], gates={"g": "a.steps - b.steps <= 9"}, **keys)
+    opening = render(verdict, "md").partition("## ")[0]
+    assert "half or more of the runs of a never reached the target" in opening
+    assert "train longer" in opening and "power" not in opening

@@ -1,6 +1,9 @@
 """How a number was taken from a curve, in words."""
 
+from collections.abc import Iterable
 from typing import Any
+
+from ablagate.judging.findings import Fact
 
 _NOTES = {
     "min": "{} is the lowest of {} points",
@@ -11,6 +14,11 @@ _NOTES = {
     "repeated": "{} has repeated steps ({}), where the value written last stands",
     "not finite": "{} has points that are NaN or infinite ({}), which this does not read",
 }
+
+
+def mostly_unreached(facts: Iterable[Fact]) -> list[str]:
+    """The arms whose steps to a target are only a lower limit."""
+    return [f[2] for f in facts if f[:2] == ("curve", "unreached") and 2 * f[3] >= f[4]]
 
 
 def curve_note(kind: str, *values: Any) -> str:

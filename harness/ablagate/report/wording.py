@@ -20,7 +20,7 @@ _NOTES = {
     "no-bounds": "no bounds: nothing varied, there is a single unit, or a denominator may be zero; "
     "for a constant, write `each: seed`",
     "one-seed": "one seed cannot show how seeds vary: bring more seeds, or add `over: items` or "
-    "`confidence: none`",
+    "`confidence: none`; a yardstick takes `role: reference`",
     "before-first-look": "the first look needs {} seeds",
     "less-than-worthwhile": "the effect is real, but less than worthwhile",
     "shared-risk": "a {} needs {:.2%} confidence, since comparisons share the risk",

@@ -24,8 +24,8 @@ class Effect:
     value: float
     low: float | None
     high: float | None
-    require: str = ""
-    percent: bool = False
+    require: str
+    percent: bool
 
 
 @dataclass(frozen=True)
@@ -108,9 +108,9 @@ def _status(row: MechanismStatus, successors: str | None) -> Item:
 
 
 def _effect(effect: Effect) -> str:
-    gate = GateResult(effect.gate, None, effect.require or "0", percent=effect.percent)
+    gate = GateResult(effect.gate, None, effect.require, percent=effect.percent)
     value = unit_of(gate).bounded(effect.value, effect.low, effect.high)
-    return f"{effect.gate} {value} {effect.status}" + f": {effect.require}" * bool(effect.require)
+    return f"{effect.gate} {value} {effect.status}: {effect.require}"
 
 
 def _replay(replay: Replay) -> Iterator[Block]:

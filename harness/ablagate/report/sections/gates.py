@@ -9,6 +9,7 @@ from dataclasses import replace
 from ablagate.judging.verdict import GateResult, GroupResult
 from ablagate.report.axis import Axis, Estimate
 from ablagate.report.claims import summed, unit_of
+from ablagate.report.curves import mostly_unreached
 from ablagate.report.model import (
     MAX_SEEDS,
     Forest,
@@ -46,6 +47,8 @@ def account(gate: GateResult) -> str:
         needs += f"; a worthwhile {unit.threshold(worthy)} is {ruled}"
     if gate.decided_by == "bounds":
         value = f"{value} {bounds}".rstrip()
+    if gate.status == "inconclusive" and (late := listed(mostly_unreached(gate.facts))):
+        needs += f"; half or more of the runs of {late} never reached the target"
     noise = " (within noise)" if gate.within_noise else ""
     if not gate.groups:
         return f"{gate.name} is {value} and needs {needs}{noise}."

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 
 from ablagate.judging.verdict import ClaimResult, Verdict
 from ablagate.report.claims import ablated_arm, lone_arms, unit_of
+from ablagate.report.curves import mostly_unreached
 from ablagate.report.model import Block, Item, Items, Paste, Prose, at_most
 from ablagate.report.sections.gates import account
 from ablagate.report.wording import CHECKPOINTS_ONLY
@@ -127,6 +128,7 @@ def next_steps(verdict: Verdict, study: str, folder: str) -> Iterator[Block]:
     amend = command("register", "--amend --because TEXT")
     pilot = "TABLE" if verdict.source == "table" else shlex.quote(folder)
     power = command("power", f"--pilot {pilot}")
+    undecided = [gate for gate in verdict.gates if gate.status == "inconclusive"]
     if verdict.outcome == "void":
         yield from _after_void(verdict, amend)
     elif verdict.source == "preflight":
@@ -137,6 +139,9 @@ def next_steps(verdict: Verdict, study: str, folder: str) -> Iterator[Block]:
     elif verdict.source == "pilot":
         todo = "Write its gates, then run" if verdict.gates[0].status is None else "To run"
         yield from (Prose(f"The ledger notes that it ran. {todo} the study:"), command("run"))
+    elif verdict.outcome == "inconclusive" and any(mostly_unreached(g.facts) for g in undecided):
+        yield Prose("Nothing is closed. More seeds may not do: train longer, or ease the target.")
+        yield from [amend] * (verdict.source == "run")
     elif verdict.source == "table" and verdict.outcome == "inconclusive":
         yield from (Prose("Nothing was recorded. To see how many seeds and items it takes:"), power)
     elif verdict.source == "table":
@@ -162,10 +167,7 @@ def next_steps(verdict: Verdict, study: str, folder: str) -> Iterator[Block]:
         yield from (Prose("Nothing is closed. See what size would decide it:"), power)
         yield Prose("More seeds now are an amendment, which `check` must be told to accept:")
         yield amend
-        if any(
-            g.status == "inconclusive" and g.low is not None and not (g.worthwhile or g.band)
-            for g in verdict.gates
-        ):
+        if any(g.low is not None and not (g.worthwhile or g.band) for g in undecided):
             yield Prose("Without `worthwhile`, an effect at a gate's threshold is never decided.")
     elif history and (
         any(amendment.moves_goalposts for amendment in history.amendments)
