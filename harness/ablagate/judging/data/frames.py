@@ -61,7 +61,7 @@ class Column:
     def values(self) -> tuple[Array, ...]:
         """For each block, seeds by rows. An empty cell is NaN."""
         known = {}
-        if self.frames.study.looks and not self.series:
+        if self.frames.study.arms[self.view.arm].sequential and not self.series:
             known = self.frames.rows.setdefault((self.view, self.name), {})
         for seed in (seed for block in self.blocks for seed in block.seeds if seed not in known):
             known[seed] = self._trial_values(self.view.at(seed))
