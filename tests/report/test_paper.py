@@ -183,12 +183,6 @@ def test_a_note_on_a_curve_is_given_once_for_all_arms(curved):
     assert "each of a.loss and b.loss is the last of 31 points, at step 300" in render(curved, "md")
 
 
-def test_a_control_with_one_run_is_named_in_the_first_line(judged):
-    rows = [*scalars(a=noisy(5)), {"arm": "b", "seed": None, "x": 0.0}]
-    verdict = judged(rows, arms=["a", "b"], gates={"g": "a.x > b.x"})
-    assert "one run of b" in render(verdict, "md").splitlines()[0]
-
-
 def test_only_a_loss_is_said_to_hurt(judged):
     rows = scalars(full=[12, 12.1, 12.2], no_a=[10, 10.2, 10.1], no_b=[14, 14.2, 14.1])
     claims = {

@@ -82,13 +82,6 @@ def ablated_arm(gate: GateResult) -> str | None:
     return written[2] if written and gate.claim else None
 
 
-def lone_arms(verdict: Verdict) -> list[str]:
-    """Those that a gate sets, on a single run, against arms that have several."""
-    facts = (fact for gate in verdict.gates for fact in gate.facts)
-    lone = (fact[1] for fact in facts if fact[0] == "arm-with-one-seed")
-    return [name for name in lone if name not in verdict.trained_once]
-
-
 class Aim(NamedTuple):
     """What the gates want of one metric."""
 

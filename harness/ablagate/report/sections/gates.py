@@ -40,8 +40,9 @@ def account(gate: GateResult) -> str:
     unit = unit_of(gate)
     estimate = Estimate(gate.value, gate.low, gate.high)
     value, bounds = unit.shown(estimate, _thresholds(gate))
-    needs = _requirement(gate, unit, estimate) + _confidence(gate)
-    if gate.worthwhile and gate.threshold is not None and gate.status in ("miss", "inconclusive"):
+    assert gate.threshold is not None  # for a band, the edge that decides
+    needs = f"{gate.comparison} {unit.threshold(gate.threshold, estimate)}{_confidence(gate)}"
+    if gate.worthwhile and gate.status in ("miss", "inconclusive"):
         worthy = gate.threshold + gate.worthwhile * (1 if ">" in (gate.comparison or "") else -1)
         ruled = "ruled out" if gate.status == "miss" else "not ruled out"
         needs += f"; a worthwhile {unit.threshold(worthy)} is {ruled}"
@@ -118,11 +119,12 @@ def _plot(gate: GateResult, most: int, legend: str, added_later: bool, room: Roo
             name, seeds = group_name(group.group), () if room.folded else gate.by_seed[:MAX_SEEDS]
             rows.append(Row(estimate, value, bounds, name, group.status or "", seeds))
     meaning = _meaning_of_bounds(gate)
+    missing = listed(group_name(group.group) for group in groups if group.value is None)
     plainly_passed = sum(group.status == "pass" for group in groups) == len(gate.groups)
     notes = (
         _tally(gate) if gate.groups and gate.status and not plainly_passed else "",
         left_out(len(gate.groups), len(groups), "group"),
-        f"no value for {listed(missing)}" if (missing := _without_value(groups)) else "",
+        missing and f"no value for {missing}",
         meaning if meaning != legend else "",
         "added after the verdict" if added_later else "",
         *notes_of(gate),
@@ -150,10 +152,6 @@ def _confidence(gate: GateResult) -> str:
     return f" at {_level(gate.level)} confidence" if gate.decided_by == "bounds" else ""
 
 
-def _without_value(groups: Sequence[GroupResult]) -> list[str]:
-    return [group_name(group.group) for group in groups if group.value is None]
-
-
 def _urgency(group: GroupResult, gate: GateResult) -> int:
     return -1 if group.group == gate.group else _URGENCY[group.status]
 
@@ -179,12 +177,6 @@ def _passing(gate: GateResult) -> tuple[float, float] | None:
         return None
     above = gate.comparison in (">", ">=")
     return (gate.threshold, math.inf) if above else (-math.inf, gate.threshold)
-
-
-def _requirement(gate: GateResult, unit: Unit, estimate: Estimate) -> str:
-    """For a band, the edge that decides."""
-    assert gate.threshold is not None
-    return f"{gate.comparison} {unit.threshold(gate.threshold, estimate)}"
 
 
 def _meaning_of_bounds(gate: GateResult) -> str:

@@ -14,10 +14,9 @@ def history_section(history: Provenance, method: str, room: Room) -> Section:
 
 
 def _entries(history: Provenance, method: str, room: Room) -> Iterator[Item]:
-    trials = f"; {_trials(history)}" if history.trials else ""
-    yield Item(
-        f"{moment(history.registered)}; decided {moment(history.decided)}{trials}", "registered"
-    )
+    times = f"{moment(history.registered)}; decided {moment(history.decided)}"
+    reused = f", {len(history.reused):,} reused" if history.reused else ""
+    yield Item(f"{times}; {counted(history.trials, 'trial')}{reused}", "registered")
     if history.scope:
         values = (
             f"{key}={json.dumps(value, ensure_ascii=False)}" for key, value in history.scope.items()
@@ -55,11 +54,6 @@ def _entries(history: Provenance, method: str, room: Room) -> Iterator[Item]:
         yield from (Item(listed(names, 30), kind) for kind, names in details.items() if names)
     if history.signer:
         yield Item(history.signer, "signed")
-
-
-def _trials(history: Provenance) -> str:
-    reused = f", {len(history.reused):,} reused" if history.reused else ""
-    return f"{counted(history.trials, 'trial')}{reused}"
 
 
 def _attempt(number: int, attempt: Attempt) -> Item:

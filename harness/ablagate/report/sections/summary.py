@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Iterator
 
 from ablagate.judging.verdict import ClaimResult, Verdict
-from ablagate.report.claims import ablated_arm, lone_arms, unit_of
+from ablagate.report.claims import ablated_arm, unit_of
 from ablagate.report.curves import mostly_unreached
 from ablagate.report.model import Block, Item, Items, Paste, Prose, at_most
 from ablagate.report.sections.gates import account
@@ -50,7 +50,6 @@ def labels(verdict: Verdict) -> list[str]:
         ),
         CHECKPOINTS_ONLY: any(CHECKPOINTS_ONLY in gate.notes for gate in verdict.gates),
         f"{listed(verdict.trained_once, 3)} trained once": verdict.trained_once,
-        f"one run of {listed(lone_arms(verdict), 3)}": lone_arms(verdict),
         "unmatched": verdict.unmatched and verdict.source == "run",
         "amended": history and history.amendments,
         "reopened": history and history.reopenings,
@@ -109,13 +108,8 @@ def why(verdict: Verdict) -> Iterator[Prose | Items]:
 
 def brief(verdict: Verdict) -> str:
     """`why` as one paragraph."""
-    return " ".join(
-        text
-        for block in why(verdict)
-        for text in (
-            [entry.text for entry in block.items] if isinstance(block, Items) else [block.text]
-        )
-    )
+    parts = (block.items if isinstance(block, Items) else (block,) for block in why(verdict))
+    return " ".join(each.text for part in parts for each in part)
 
 
 def next_steps(verdict: Verdict, study: str, folder: str) -> Iterator[Block]:
