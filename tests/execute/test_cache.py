@@ -174,6 +174,7 @@ def test_a_runner_keeps_its_snapshot_from_one_study_to_the_next(project):
 def test_an_edit_in_mid_run_to_code_outside_stops_the_run_and_mixes_nothing(project, monkeypatch):
     helper = project.write("../library/helper.py", "VALUE = 1")
     monkeypatch.setenv("PYTHONPATH", str(helper.parent))
+    monkeypatch.setenv("ABLAGATE_SECCOMP", "0")  # so that the edit passes for the user's
     project.trial(f"{LAZY}; os.system('echo VALUE = 2 > {helper.resolve()}')")
     with pytest.raises(TrialCrashed, match=r"helper\.py changed while the study ran"):
         project.run(jobs=1, seeds=[0, 1, 2])

@@ -78,14 +78,21 @@ def test_strays_die_with_their_own_trial_and_no_other(project):
 
 
 def test_a_flood_of_output_is_bounded_and_its_end_is_kept(project):
-    script = "yes flood | head -c 40000000; echo x=1"
-    assert project.one(command=["sh", "-c", script], results={"stdout": "x=(?P<x>.)"}).logs == {
-        "x": 1
-    }
+    script = "echo x=3; yes $(seq 99) | head -c 10000000; echo x=1"
+    trial = project.one(command=["sh", "-c", script], results={"stdout": "x=(?P<x>.)"})
+    assert trial.curves["x"]["value"].to_pylist() == [3, 1]
     assert (project.folders()[0] / "log.txt").stat().st_size <= output.MAX_LOG_BYTES
     with pytest.raises(TrialCrashed, match="timeout") as raised:
         project.run(command="yes", resources={"timeout": 0.1})
     assert len(str(raised.value)) < 2000
+
+
+def test_printed_results_that_lost_their_start_give_only_a_last_value(project):
+    command = ["sh", "-c", f"echo x=3; yes $(seq 99) | head -c {output.MAX_STDOUT_BYTES}; echo x=1"]
+    with pytest.raises(TrialCrashed, match="only the end was kept"):
+        project.run(command=command, results={"stdout": "x=(?P<x>.)"})
+    last = project.one(command=command, results={"stdout": "x=(?P<x>.)", "row": "last"})
+    assert (last.logs, last.origin.reused) == ({"x": 1}, True)
 
 
 @pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGINT, signal.SIGTERM])

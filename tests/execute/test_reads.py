@@ -59,7 +59,9 @@ def test_a_librarys_look_through_the_import_path_does_not_count(project, monkeyp
     assert list(project.one().origin.inputs) == ["list:*"]
 
 
-def test_what_compiled_libraries_read_counts(project, linked):
+@pytest.mark.parametrize("seccomp", "01")
+def test_what_compiled_libraries_read_counts(project, linked, monkeypatch, seccomp):
+    monkeypatch.setenv("ABLAGATE_SECCOMP", seccomp)
     pytest.importorskip("pandas")
     safetensors = pytest.importorskip("safetensors.numpy")
     (project.root / "data/parts").mkdir(parents=True)
@@ -78,7 +80,8 @@ def test_what_compiled_libraries_read_counts(project, linked):
     }
 
 
-def test_what_another_program_reads_counts(project, linked):
+def test_without_seccomp_access_times_show_what_another_program_read(project, linked, monkeypatch):
+    monkeypatch.setenv("ABLAGATE_SECCOMP", "0")
     probe = project.write("probe", "1")
     before = probe.stat().st_atime_ns
     os.utime(probe, ns=(0, before))
@@ -108,7 +111,8 @@ def test_a_data_set_is_one_line_and_any_of_its_files_counts(project, linked):
         assert name[:4] in redone_for(project)
 
 
-def test_data_that_changes_in_mid_run_stops_it(project, linked):
+def test_data_that_changes_in_mid_run_stops_it(project, linked, monkeypatch):
+    monkeypatch.setenv("ABLAGATE_SECCOMP", "0")  # so that the edit passes for the user's
     data = project.write("data/a.txt", "1")
     project.trial(f"""
         t.log(x=int(Path("data/a.txt").read_text()))
@@ -155,6 +159,26 @@ def test_a_variable_read_in_compiled_code_counts_and_breaks_no_graph(project):
     """)
     trial = project.one()
     assert (trial.logs, list(trial.origin.inputs)) == ({"x": 3}, ["env:SCALE"])
+
+
+@pytest.mark.parametrize("name", ["RATE", "APP_WIDTH"])
+def test_a_variable_read_from_a_copy_counts_if_the_code_spells_it(project, monkeypatch, name):
+    project.trial("""
+        chosen = [value for key, value in os.environ.items() if key.startswith("APP_")]
+        t.log(x=int(dict(os.environ).get("RATE", 0)) + len(chosen))
+    """)
+    assert project.one().logs == {"x": 0}
+    monkeypatch.setenv("OTHER", "1")
+    assert project.one().origin.reused
+    monkeypatch.setenv(name, "1")
+    assert project.one().logs == {"x": 1}
+
+
+def test_a_variable_that_another_language_spells_counts(project, monkeypatch):
+    project.write("go.pl", "print $ENV{'RATE'};")
+    project.one(command="cat go.pl")
+    monkeypatch.setenv("RATE", "2")
+    assert redone_for(project, command="cat go.pl") == "$RATE changed"
 
 
 def test_a_variable_that_a_shell_reads_counts(project, monkeypatch):

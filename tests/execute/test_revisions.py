@@ -61,7 +61,7 @@ def test_a_branch_advances_and_check_accepts_it_once_merged(repo, tmp_path):
     assert (verdict.outcome, round(verdict.gates[0].value)) == ("advance", 1)
     assert state(repo) == before
     for kind in ("md", "html", "junit"):
-        assert "\n+LOSS = 2" in render(verdict, kind)
+        assert "+LOSS = 2" in render(verdict, kind)
     assert ablagate.run(path).path == verdict.path
 
     repo.git("checkout", "model.py")

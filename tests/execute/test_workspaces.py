@@ -1,5 +1,8 @@
 """A trial's writes are its own, and the user's files stay as they were."""
 
+import contextlib
+import sqlite3
+
 import pytest
 
 from ablagate.errors import InputError, TrialCrashed
@@ -66,6 +69,18 @@ def test_compiled_writers_do_not_write_through_a_link(project, either):
     assert contents(project.root) == before
 
 
+def test_a_resolved_path_stays_in_the_workspace(project, either):
+    project.write("best.pt", "mine"), project.write("runs/old.pt", "mine")
+    project.trial("""
+        Path("best.pt").resolve().write_text("1")
+        Path(os.path.realpath("runs"), "new.pt").write_text("2")
+        t.log(x=int(Path("best.pt").read_text() + Path("runs/new.pt").read_text()))
+    """)
+    before = contents(project.root)
+    assert project.one().logs == {"x": 12}
+    assert contents(project.root) == before
+
+
 def test_a_workspace_looks_like_the_project(project, either):
     project.write("data/train/a/1.txt", "1")
     project.write("../beside/2.txt", "2")
@@ -105,6 +120,30 @@ def test_a_file_outside_that_another_trial_wrote_is_a_leak_unless_it_is_shared(p
     assert not project.one(seeds=[1]).origin.reused
     project.trial("t.log(x=int((signal_file('scratch') / 'common').read_text()))")
     assert not project.one(shared=str(project.beside("scratch"))).origin.leaks
+
+
+def test_a_database_outside_that_is_only_read_is_an_input_and_no_leak(project):
+    database = project.beside("data.db")
+    with contextlib.closing(sqlite3.connect(database, isolation_level=None)) as connection:
+        connection.execute("create table t as select 1 as x")
+        project.trial("""
+            from sqlite3 import connect
+            t.log(x=connect(signal_file("data.db")).execute("select x from t").fetchone()[0])
+        """)
+        for value in (1, 2):
+            connection.execute("update t set x = ?", [value])
+            for trial in project.run(jobs=1, seeds=[0, 1]).values():
+                assert (trial.origin.leaks, list(trial.origin.inputs)) == ({}, ["../data.db"])
+                assert trial.logs == {"x": value}
+
+
+def test_a_file_that_the_user_has_replaced_is_no_longer_a_trials(project):
+    project.trial("signal_file('made').write_text('1')")
+    project.run()
+    project.trial("t.log(x=int(signal_file('made').read_text()))")
+    assert project.one().origin.leaks == {"../made": "borrowed"}
+    project.beside("made").write_text("22")
+    assert not project.one().origin.leaks
 
 
 def test_going_on_from_a_checkpoint_in_the_project_is_a_leak_unless_it_is_an_input(project, either):

@@ -60,7 +60,7 @@ class _Tally:
         self._written = {*self._outputs, *self._names("written")}
 
     def total(self, touched: list[str]) -> Dependencies:
-        found = self._found
+        found, job = self._found, self._job
         self._add_code()
         seen = {self._name(path): at for m in self._messages for path, at in m.files.items()}
         named = set(self._named())
@@ -68,14 +68,15 @@ class _Tally:
         for pattern in self._names("listings"):
             if not self._is_output(pattern, seen):
                 self._add(LIST + pattern)
+        for pattern in set(self._scans()):
+            self._add(LIST + pattern)
         for name in self._names("missing"):
             there = self._snapshot.reads.path(name).exists() or is_left_out(name)
             if not there and not self._wrote_in(name):
                 found.reads[name] = ABSENT
-        for name in {name for message in self._messages for name in message.variables}:
-            if variables.counts(name) and name not in self._job.env:
-                unset = variables.key_name(self._job.key) + ABSENT
-                found.reads[ENV + name] = self._job.inherited.get(name, unset)
+        for name in self._variables():
+            if variables.counts(name) and name not in job.env:
+                found.reads[ENV + name] = variables.digest(job.key, name, job.inherited)
         found.leaks |= dict.fromkeys(self._names("borrowed"), "borrowed")
         # Less those that were found but are not its code: only probed for, or generated.
         for place, file in (pair for m in self._messages for pair in m.modules.items()):
@@ -104,12 +105,16 @@ class _Tally:
         names = {*seen, *named, *unseen} - found.code.keys()
         names = {name for name in names if not self._is_declared(name)}
         for name in names.intersection(self._written):
+            if name not in self._outputs and self._is_as_read(name, seen):
+                continue
             if name not in seen or name in edited or name not in self._outputs:
                 names.remove(name)
             elif self._is_rewritten(name):
                 found.leaks[name] = "resumed"
         jsons = Counter(os.path.dirname(name) for name in names if name.endswith(".json"))
         patterns, globs, wide = Patterns(), self._names("globs"), set()
+        trees = tuple(each.removesuffix("**/*") for each in globs if each.endswith("/**/*"))
+        names = {name for name in names if not glob.escape(name).startswith(trees)}
         for name in sorted(names):
             if not patterns.covering(f"/./{name}"):
                 patterns.add(f"/./{name}")
@@ -161,6 +166,30 @@ class _Tally:
             unseen.update([name] * counts)
         return unseen
 
+    def _variables(self) -> set[str]:
+        """Where reads cannot be seen, from a copy or in another language, what the code spells."""
+        names = {name for message in self._messages for name in message.variables}
+        copiers = self._names("copiers")
+        for message in self._messages:
+            for file, content in (*message.code.items(), *message.named.items()):
+                if self._name(file) in copiers or (file in message.named and file[-3:] != ".py"):
+                    names |= variables.spelled_in(content)
+        return names
+
+    def _scans(self) -> Iterator[str]:
+        """Globs that other programs may have used: they listed a folder, and read such files."""
+        read: dict[bool, set[str]] = {False: set(), True: set()}
+        for message in self._messages:
+            read[message.from_outside].update(map(self._name, (*message.files, *message.named)))
+        scanned = self._names("scanned")
+        for name in read[True] - read[False] - self._written:
+            top = folder = os.path.dirname(name)
+            if (folder or ".") in scanned and name in self._found.reads:
+                while (above := os.path.dirname(top)) in scanned and above.strip("./"):
+                    top = above
+                last = f"{'**/' * (top != folder)}*{glob.escape(os.path.splitext(name)[1])}"
+                yield os.path.join(glob.escape(top), last)
+
     def _named(self) -> Iterator[str]:
         """The files of the project that its command or config names."""
         job = self._job
@@ -182,6 +211,10 @@ class _Tally:
         ):
             return self._snapshot.on_disk(name)
         return None
+
+    def _is_as_read(self, name: str, seen: dict[str, int]) -> bool:
+        path = self._snapshot.reads.path(name)
+        return path.is_file() and path.stat().st_mtime_ns == seen.get(name, -1) < self._started
 
     def _is_rewritten(self, name: str) -> bool:
         before = self._snapshot.reads.path(name)

@@ -18,6 +18,7 @@ from ablagate.execute.crashes import Unusable
 from ablagate.execute.recipes import Recipes, check_templates
 from ablagate.execute.results import with_results
 from ablagate.execute.worker import machine
+from ablagate.execute.worker.watcher import Watcher
 from ablagate.execute.worker.workspaces import Workspaces
 from ablagate.runtime import environment
 from ablagate.runtime.job import Job, failure_of
@@ -55,9 +56,16 @@ def _run(job: Job, arm: Arm, snapshot: Snapshot) -> TrialEvidence:
     with contextlib.closing(Workspaces()) as workspaces, _interrupts_left_to_child():
         job = workspaces.lend(job, devices)
         variables = environment.for_worker(job.cpus) | environment.declared(job)
-        code = subprocess.call(child, env=variables, cwd=job.start)
+        with contextlib.closing(Watcher(job)) as watcher:
+            process = subprocess.Popen(
+                child, env=variables, cwd=job.start, **watcher.popen_options()
+            )
+            watcher.listen()
+            while watcher.listener and process.poll() is None and watcher.serve(milliseconds=50):
+                pass
+            code = process.wait()
         workspaces.take_back(job)
-    if failure := failure_of(code):
+    if failure := watcher.failure or failure_of(code):
         raise Unusable(failure)
     trial, _, kept, _ = collect(job, arm, snapshot, [])
     if job.keeps_stdout:  # it went to the terminal

@@ -45,6 +45,11 @@ def with_results(
         return trial
     files = {name: folder / path for name, path in kept.items()}
     printed = output.plain(files.pop(STDOUT).read_bytes()) if STDOUT in files else ""
+    if results.stdout is not None and not results.row and printed.startswith(output.DROPPED):
+        raise ValueError(
+            f"printed over {output.MAX_STDOUT_BYTES >> 20} MiB, of which only the end was kept\n"
+            "Write `row: last` if the last value is all that counts. Otherwise print less."
+        )
     try:
         found = read_results(results, files, printed)
     except InputError as error:  # its reader is not installed

@@ -31,6 +31,7 @@ Batch = TypeVar("Batch")
 _MOST_SEEDS = 4
 
 PRELOAD = (
+    "numpy.ma",  # `np.unique` imports it.
     "numpy.random",
     "torch",
     "torch._dynamo",  # Otherwise imported by the first optimizer, which takes over a second.

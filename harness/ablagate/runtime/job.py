@@ -37,6 +37,7 @@ class Folder:
     log = _Child("log.txt")
     stdout = _Child("stdout.txt")
     outputs = _Child("outputs")  # what it wrote in its workspace
+    marked = _Child("marked")  # while it runs, what it has opened for writing elsewhere
     wrappers = _Child("bin")
     stopped = _Child("stopped")  # present once preflight has seen enough
     ticket = _Child("ticket")  # present while a cluster holds the job, which may outlive its driver

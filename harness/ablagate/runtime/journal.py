@@ -33,12 +33,18 @@ class Message:
     """Stand for files that are too many to name."""
     listings: set[str] = field(default_factory=set)
     """Globs of which it asked for the names. A listed folder is `folder/*`."""
+    scanned: set[str] = field(default_factory=set)
+    """Folders that were opened, for all that can be told from outside."""
+    from_outside: bool = False
+    """It comes from the system calls of any program, and not from within a Python process."""
     missing: set[str] = field(default_factory=set)
     written: set[str] = field(default_factory=set)
     """What it wrote outside its workspace."""
     borrowed: set[str] = field(default_factory=set)
     """What it read there that another trial wrote."""
     variables: set[str] = field(default_factory=set)
+    copiers: set[str] = field(default_factory=set)
+    """The files whose code copied or went through the whole environment."""
     modules: dict[str, str] = field(default_factory=dict)
     """Each place where it looked for a module, such as `models/net`, to the file found, or ""."""
     read: set[str] = field(default_factory=set)

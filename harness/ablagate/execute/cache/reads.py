@@ -5,7 +5,7 @@
 | `data/a.csv`, `data` | The content of the file, or the names and contents in the folder |
 | `glob:data/*.jpg` | The names and contents of the files that match |
 | `list:data/*` | The names that match |
-| `env:LR` | The variable's value |
+| `env:LR`, `env:APP_` | The variable's value; those of all that begin with `APP_` |
 
 Line ends in text do not count. A variable or a hidden file may be a short secret, so its digest is
 keyed, with a key that never leaves `.ablagate/`.
@@ -32,6 +32,7 @@ from ablagate.execute.cache.files import (
     write_whole,
 )
 from ablagate.runtime.job import CACHE
+from ablagate.runtime.tracking import variables
 from ablagate.runtime.tracking.places import within
 from ablagate.runtime.tracking.variables import key_name, keyed
 
@@ -66,8 +67,8 @@ class Reads:
     def digest(self, name: str, hashed: Callable[[Path], str] | None = None) -> str:
         """Raises OSError for what is there but cannot be read."""
         if name.startswith(ENV):
-            value = os.environ.get(name.removeprefix(ENV))
-            return key_name(self.key) + ABSENT if value is None else keyed(self.key, value)
+            name = name.removeprefix(ENV)
+            return variables.digest(self.key, name, variables.inherited(self.key, name))
         if name.startswith(LIST):
             names = self.matches(name)
             folders = {os.path.dirname(each) for each in names}

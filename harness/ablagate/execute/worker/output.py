@@ -6,6 +6,8 @@ import re
 from pathlib import Path
 
 MAX_LOG_BYTES = 8 << 20
+MAX_STDOUT_BYTES = 256 << 20
+DROPPED = "[earlier output dropped]\n"
 TAIL_BYTES = 4000
 TAIL_LINES = 25
 
@@ -15,8 +17,8 @@ _CONTROL = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 class Log:
     """A file that drops its older half when full. It is created by the first write."""
 
-    def __init__(self, path: Path) -> None:
-        self._path = path
+    def __init__(self, path: Path, limit: int) -> None:
+        self._path, self._limit = path, limit
         self._size = 0
         self._tail = b""
         self.complete = True
@@ -27,9 +29,9 @@ class Log:
         try:
             with self._path.open("a+b") as file:
                 self._size += file.write(data)
-                if self._size > MAX_LOG_BYTES:
+                if self._size > self._limit:
                     file.seek(-MAX_LOG_BYTES // 2, os.SEEK_END)
-                    kept = b"[earlier output dropped]\n" + file.read()
+                    kept = DROPPED.encode() + file.read()
                     file.truncate(0)
                     self._size = file.write(kept)
         except OSError:

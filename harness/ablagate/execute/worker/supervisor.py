@@ -14,8 +14,9 @@ import subprocess
 import sys
 import time
 
-from ablagate.execute.worker.output import Log
+from ablagate.execute.worker.output import MAX_LOG_BYTES, MAX_STDOUT_BYTES, Log
 from ablagate.execute.worker.preload import preload
+from ablagate.execute.worker.watcher import Watcher
 from ablagate.execute.worker.workspaces import Workspaces
 from ablagate.runtime import child, environment, processes
 from ablagate.runtime.job import Ending, Job, failure_of
@@ -31,8 +32,9 @@ class Running:
         self.job = job
         self.pid = 0
         self.process: subprocess.Popen[bytes] | None = None
-        self.log = Log(job.folder.log)
-        self.stdout = Log(job.folder.stdout)
+        self.watcher = Watcher(job)
+        self.log = Log(job.folder.log, MAX_LOG_BYTES)
+        self.stdout = Log(job.folder.stdout, MAX_STDOUT_BYTES)
         self.pipes: dict[int, tuple[Log, ...]] = {}
         self.started = time.monotonic()
         self.deadline = None if job.timeout is None else self.started + job.timeout
@@ -43,6 +45,14 @@ class Running:
         os.set_blocking(reader, False)
         self.pipes[reader] = logs
         return writer
+
+    def serve(self, descriptor: int) -> bool:
+        """False once nothing more will come from it."""
+        return self.pump(descriptor) if descriptor in self.pipes else self.watcher.serve()
+
+    def descriptors(self) -> list[int]:
+        listener = self.watcher.listener
+        return [*self.pipes, *([listener.descriptor] if listener else [])]
 
     def pump(self, reader: int) -> bool:
         """Move some output to the logs, and say whether there was any."""
@@ -66,13 +76,14 @@ class Running:
         self.timed_out = True
 
     def ending(self, code: int, workspaces: Workspaces) -> Ending:
-        failure = failure_of(code)
+        failure = self.watcher.failure or failure_of(code)
         if self.timed_out:
             failure = f"ran past its timeout of {self.job.timeout:g} s"
         elif failure is None and not self.stdout.complete:
             failure = "printed results that could not be saved; the disk may be full"
         seconds, touched = time.monotonic() - self.started, []
         try:
+            self.watcher.close()
             touched = workspaces.take_back(self.job)
         except OSError as error:
             failure = failure or f"left files that could not be kept: {error}"
@@ -111,7 +122,7 @@ class Supervisor:
             wait = min(min(deadlines) - time.monotonic(), 3600) if deadlines else None
             ready = self._selector.select(wait)
             for key, _ in ready:
-                if key.data is not None and not key.data.pump(key.fd):
+                if key.data is not None and not key.data.serve(key.fd):
                     self._selector.unregister(key.fd)
             for key, _ in ready:
                 if key.fd == self._signals:
@@ -138,8 +149,9 @@ class Supervisor:
             return
         for writer in {output, errors}:
             os.close(writer)
-        for reader in trial.pipes:
-            self._selector.register(reader, selectors.EVENT_READ, trial)
+        trial.watcher.listen()
+        for descriptor in trial.descriptors():
+            self._selector.register(descriptor, selectors.EVENT_READ, trial)
         self._running[trial.pid] = trial
         self._answer({"path": path, "pid": trial.pid})
 
@@ -155,19 +167,21 @@ class Supervisor:
                 stdout=output,
                 stderr=errors,
                 start_new_session=True,
+                **trial.watcher.popen_options(),
             )
             return trial.process.pid
         if pid := os.fork():
             return pid
         try:
             os.setsid()
+            trial.watcher.attach()
             processes.bind_to_parent()
             signal.set_wakeup_fd(-1)
             for number in (signal.SIGCHLD, signal.SIGTERM):
                 signal.signal(number, signal.SIG_DFL)
             os.dup2(output, 1)
             os.dup2(errors, 2)
-            readers = (fd for each in (trial, *self._running.values()) for fd in each.pipes)
+            readers = (fd for each in (trial, *self._running.values()) for fd in each.descriptors())
             ours = (self._requests, self._answers, self._signals, self._wakeup)
             for descriptor in {*ours, *readers, output, errors}:
                 os.close(descriptor)
@@ -183,11 +197,12 @@ class Supervisor:
             del self._running[pid]
             processes.kill_group(pid)
             processes.kill_orphans(spared=self._running)
+            for descriptor in trial.descriptors():
+                with contextlib.suppress(KeyError):
+                    self._selector.unregister(descriptor)
             for reader in trial.pipes:
                 while trial.pump(reader):
                     pass
-                with contextlib.suppress(KeyError):
-                    self._selector.unregister(reader)
                 os.close(reader)
             self._answer(vars(trial.ending(os.waitstatus_to_exitcode(status), self._workspaces)))
 

@@ -9,7 +9,7 @@ from ablagate.execute.worker import machine
 from ablagate.execute.workspace.checkout import Checkout
 from ablagate.runtime import command
 from ablagate.runtime.job import Job
-from ablagate.runtime.tracking import links, variables
+from ablagate.runtime.tracking import links, marks, variables
 
 
 class Workspaces:
@@ -24,8 +24,7 @@ class Workspaces:
         checkout = self._idle.pop() if self._idle else Checkout(Path(job.project), "trial")
         self._lent[job.path] = checkout
         checkout.lay_out(job.manifest)
-        names = filter(variables.counts, os.environ)
-        inherited = {name: variables.keyed(job.key, os.environ[name]) for name in names}
+        inherited = variables.inherited(job.key)
         job = replace(
             job, root=str(checkout.root), inherited=inherited, gpu=machine.models(devices)
         )
@@ -39,6 +38,7 @@ class Workspaces:
         """The names of what the job read in it."""
         checkout = self._lent.pop(job.path)
         self._idle.append(checkout)
+        marks.settle(job)
         return checkout.harvest(job.folder.outputs)
 
     def close(self) -> None:

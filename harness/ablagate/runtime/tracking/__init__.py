@@ -6,7 +6,7 @@ from typing import IO, Any
 
 from ablagate.runtime.job import Job
 from ablagate.runtime.journal import Journal
-from ablagate.runtime.tracking import native, variables
+from ablagate.runtime.tracking import links, native, variables
 from ablagate.runtime.tracking.code import CodeTracker
 from ablagate.runtime.tracking.files import FileTracker
 
@@ -24,6 +24,7 @@ class Tracker:
     def install(self) -> None:
         self._code.install()
         native.install(self._files, self._writing)
+        links.stay_in_workspace(self._job)
         variables.install(self._job, self._journal)
         self._files.install()
 

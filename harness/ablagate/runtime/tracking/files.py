@@ -1,18 +1,16 @@
 """Note the files and folders that a process reads, and keep its writes from the user's files.
 
 Python's audit events come before the act, so a link can still be replaced by a copy. Outside the
-workspace nothing can be kept apart. There each write leaves a mark, by which a later read knows
-whether the file is another trial's.
+workspace each write leaves a mark, by which a later read knows whether the file is another trial's.
 """
 
 import contextlib
 import glob
-import hashlib
 import os
 import stat
 import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +18,7 @@ from ablagate.runtime.job import Job
 from ablagate.runtime.journal import Journal
 from ablagate.runtime.tracking import links
 from ablagate.runtime.tracking.callers import caller, is_projects
+from ablagate.runtime.tracking.marks import Mark
 from ablagate.runtime.tracking.patterns import Patterns, split_glob
 from ablagate.runtime.tracking.places import holds_data, is_hidden, within
 
@@ -60,26 +59,30 @@ class FileTracker:
         self._patterns = Patterns()
         self._told: set[tuple[str, str]] = set()
         self._written: set[str] = set()
-        homes = filter(None, [*_DOWNLOADS, *map(os.environ.get, _DOWNLOAD_VARIABLES)])
-        self._shared = links.shared_folders(job.project, [*homes, *job.shared])
+        self._shared = {*links.shared_folders(job.project, [*_DOWNLOADS, *job.shared])}
+        self.share_downloads(os.environ)
+
+    def share_downloads(self, variables: Mapping[str, str]) -> None:
+        homes = filter(None, map(variables.get, _DOWNLOAD_VARIABLES))
+        self._shared.update(links.shared_folders(self._job.project, homes))
 
     def install(self) -> None:
         handlers: dict[str, Callable[..., None]] = {
-            "open": self._opened,
-            "sqlite3.connect": lambda file: self._opened(file, None, os.O_RDWR),
+            "open": self.opened,
+            "sqlite3.connect": lambda file: self.opened(file, None, os.O_RDWR),
             "os.listdir": self._listed,
             "os.scandir": self._scanned,
             "glob.glob/2": self._globbed,
             "pathlib.Path.glob": lambda folder, pattern: self._globbed(pattern, True, folder),
             "pathlib.Path.rglob": lambda top, pattern: self._globbed(f"**/{pattern}", True, top),
             "os.rename": self._renamed,
-            "os.link": lambda _, new, *__: self._moved(new),
-            "os.symlink": lambda _, new, *__: self._moved(new),
-            "os.chdir": self._entered,
-            "os.mkdir": self._moved,
-            "os.remove": self._removed,
-            "os.rmdir": self._removed,
-            **dict.fromkeys(("os.truncate", "os.chmod", "os.utime", "shutil.rmtree"), self._edited),
+            "os.link": lambda _, new, *__: self.moved(new),
+            "os.symlink": lambda _, new, *__: self.moved(new),
+            "os.chdir": self.entered,
+            "os.mkdir": self.moved,
+            "os.remove": self.removed,
+            "os.rmdir": self.removed,
+            **dict.fromkeys(("os.truncate", "os.chmod", "os.utime", "shutil.rmtree"), self.edited),
         }
 
         def audit(event: str, arguments: tuple[Any, ...]) -> None:
@@ -106,7 +109,7 @@ class FileTracker:
         path, original = self._located(file)
         if not original or self._patterns.covering(original):
             return
-        inside, shared = within(path, self._job.root), self._is_shared(original)
+        inside, shared = within(path, self._job.root), self.is_shared(original)
         if not inside and not shared and (writer := self._writer(path)):
             if writer != self._job.path:
                 self._tell("borrowed", original)
@@ -134,24 +137,21 @@ class FileTracker:
 
     def missed(self, file: str) -> None:
         path, original = self._located(file)
-        if within(path, self._job.root) and original and not self._is_shared(original):
+        if within(path, self._job.root) and original and not self.is_shared(original):
             self._tell("missing", original)
 
     def write(self, file: str, *, keep: bool = False) -> None:
         path, original = self._located(file)
-        if not original or self._is_shared(original):
+        if not original or self.is_shared(original):
             return
         self._written.add(path)
         if within(path, self._job.root):
             links.make_private(self._job, os.path.relpath(path, self._job.root), keep=keep)
         elif mark := self._mark(path):
             self._tell("written", original)
-            with contextlib.suppress(OSError):  # the cache is full, which its own writes will say
-                mark.parent.mkdir(exist_ok=True)
-                mark.unlink(missing_ok=True)
-                mark.symlink_to(self._job.path)
+            mark.open()
 
-    def _opened(self, file: str, mode: str | None, flags: int) -> None:
+    def opened(self, file: str, mode: str | None, flags: int) -> None:
         access, keep = flags & os.O_ACCMODE, not flags & os.O_TRUNC
         # `os.open`, which has no mode, may be relative to a folder that the event does not name.
         sought = mode is not None or os.path.exists(file)
@@ -160,31 +160,31 @@ class FileTracker:
         if access != os.O_RDONLY and not os.path.isdir(file):
             self.write(file, keep=keep)
 
-    def _edited(self, file: str, *_: object) -> None:
+    def edited(self, file: str, *_: object) -> None:
         self.write(file, keep=True)
 
-    def _moved(self, file: str, *_: object) -> None:
+    def moved(self, file: str, *_: object) -> None:
         """Its folder gains or loses an entry. A link itself may be moved or removed safely."""
         path, original = self._located(file)
         if not within(path, self._job.root):
             self.write(file)
-        elif original and not self._is_shared(original):
+        elif original and not self.is_shared(original):
             self._written.add(path)
             links.make_private(self._job, os.path.relpath(os.path.dirname(path), self._job.root))
 
-    def _entered(self, folder: str) -> None:
+    def entered(self, folder: str) -> None:
         """Through a link, relative paths would lead to the user's folder."""
-        self._moved(os.path.join(folder, "file"))
+        self.moved(os.path.join(folder, "file"))
 
     def _renamed(self, old: str, new: Any, *_: object) -> None:
-        self._moved(old)
-        self._moved(os.fsdecode(new))
+        self.moved(old)
+        self.moved(os.fsdecode(new))
 
-    def _removed(self, file: str, folder: int = -1) -> None:
+    def removed(self, file: str, folder: int = -1) -> None:
         if folder < 0:
-            self._moved(file)
+            self.moved(file)
             if mark := self._mark(os.path.abspath(file)):
-                mark.unlink()
+                mark.remove()
 
     def _listed(self, folder: str) -> None:
         frame = caller()
@@ -198,7 +198,7 @@ class FileTracker:
         self._listed(folder)
         path = os.path.abspath(folder)
         by_glob = caller().f_code.co_name == "_iterdir"  # which does
-        if within(path, self._job.root) and not by_glob and os.path.realpath(path) == path:
+        if within(path, self._job.root) and not by_glob and links.realpath(path) == path:
             with contextlib.suppress(OSError):
                 for found in list(os.scandir(path)):
                     name = os.path.relpath(found, self._job.root)
@@ -215,7 +215,7 @@ class FileTracker:
         if on_path and not is_projects(self._job, caller("os", "glob", "pathlib")):
             return
         top = self._located(os.path.join(folder, "file"))[1]
-        if top and not self._is_shared(top) and not self._is_setting(top, 0):
+        if top and not self.is_shared(top) and not self._is_setting(top, 0):
             self._tell("listings", os.path.join(glob.escape(os.path.dirname(top)), rest))
 
     def _located(self, file: str) -> tuple[str, str]:
@@ -224,7 +224,7 @@ class FileTracker:
         original = self._job.original(path)
         return path, original if holds_data(self._project, os.path.dirname(original)) else ""
 
-    def _is_shared(self, original: str) -> bool:
+    def is_shared(self, original: str) -> bool:
         ours = within(original, self._job.project)
         return any(
             within(original, each) and ours == within(each, self._job.project)
@@ -236,17 +236,14 @@ class FileTracker:
             return False
         return is_hidden(self._project, original)
 
-    def _mark(self, path: str) -> Path | None:
-        real = os.path.realpath(path)
+    def _mark(self, path: str) -> Mark | None:
+        real = links.realpath(path)
         if not holds_data(self._project, os.path.dirname(real)) or self._is_setting(real, 0):
             return None
-        return Path(self._job.marks, hashlib.sha256(os.fsencode(real)).hexdigest()[:32])
+        return Mark(self._job, real)
 
     def _writer(self, path: str) -> str | None:
-        with contextlib.suppress(OSError):
-            if os.path.isfile(path) and (mark := self._mark(path)):
-                return os.readlink(mark)
-        return None
+        return mark.writer() if os.path.isfile(path) and (mark := self._mark(path)) else None
 
     def _tell(self, fact: str, name: str) -> None:
         if (fact, name) not in self._told:

@@ -1,12 +1,33 @@
 """Copy on write, for the large files and folders that a workspace links to and does not hold."""
 
 import contextlib
+import functools
 import os
 import shutil
 from collections.abc import Iterable
+from typing import Any
 
-from ablagate.runtime.job import Job
+from ablagate.runtime.job import CACHE, Job
 from ablagate.runtime.tracking.places import within
+
+OUR_OWN = "/./"
+"""Begins a path that ablagate reads, and not the trial."""
+realpath = os.path.realpath
+
+
+def stay_in_workspace(job: Job) -> None:
+    """Have `realpath` and `Path.resolve` take a workspace's links for what they stand for."""
+
+    @functools.wraps(realpath)
+    def in_workspace(path: Any, **options: Any) -> Any:
+        real = realpath(path, **options)
+        if isinstance(real, str) and within(os.path.abspath(path), job.root):
+            name = os.path.relpath(real, job.project)
+            if name.split(os.sep)[0] not in ("..", CACHE) and not is_shared(job, name):
+                return os.path.normpath(os.path.join(job.root, name))
+        return real
+
+    os.path.realpath = in_workspace  # type: ignore[assignment]
 
 
 def make_private(job: Job, name: str, *, keep: bool = True) -> None:
@@ -40,7 +61,7 @@ def _replace_link(job: Job, name: str, keep: bool) -> None:
         for child in os.listdir(original):
             os.symlink(os.path.join(original, child), os.path.join(ready, child))
     elif keep:
-        shutil.copy2(original, ready)
+        shutil.copy2(OUR_OWN + original, ready)
     try:
         if os.path.islink(path):
             os.unlink(path)

@@ -38,7 +38,7 @@ def holds_data(root: Path, folder: str) -> bool:
     return path.name != "bin" and not any(within(folder, each) for each in ("/dev", *_SYSTEM))
 
 
-def is_hidden(root: Path, path: str) -> bool:
+def is_hidden(root: Path | str, path: str) -> bool:
     return any(step.startswith(".") for step in _steps(root, path))
 
 
@@ -55,5 +55,5 @@ def code_name(root: Path, path: str) -> str | None:
     return path.removeprefix(f"{root}{os.sep}")
 
 
-def _steps(root: Path, path: str) -> list[str]:
+def _steps(root: Path | str, path: str) -> list[str]:
     return [step for step in os.path.relpath(path, root).split(os.sep) if step not in (".", "..")]

@@ -4,6 +4,7 @@ import hashlib
 import hmac
 import os
 import re
+from collections.abc import Mapping
 from types import CodeType
 from typing import Any
 
@@ -24,6 +25,23 @@ _GO_BETWEENS = ("os", "collections.abc", "posixpath", "omegaconf")
 
 def counts(name: str) -> bool:
     return not _INCIDENTAL.fullmatch(name)
+
+
+def spelled_in(code: bytes) -> set[str]:
+    """What may be the names of variables. One that ends in `_` may be the start of several."""
+    return {name.decode() for name in re.findall(rb"""["']([A-Z][A-Z0-9_]+)["']""", code)}
+
+
+def digest(key: str, name: str, digests: Mapping[str, str]) -> str:
+    """Of the variable `name`, or of all that begin with it. `digests` holds each one's `keyed`."""
+    if not name.endswith("_"):
+        return digests.get(name, f"{key_name(key)}absent")
+    return keyed(key, repr(sorted(pair for pair in digests.items() if pair[0].startswith(name))))
+
+
+def inherited(key: str, start: str = "") -> dict[str, str]:
+    names = (name for name in os.environ if name.startswith(start) and counts(name))
+    return {name: keyed(key, os.environ[name]) for name in names}
 
 
 def keyed(key: str, secret: str) -> str:
@@ -53,6 +71,8 @@ def install(job: Job, journal: Journal) -> None:
 
     def note_copy() -> bool:
         frame = caller(*_GO_BETWEENS)
+        if (frame.f_code, frame.f_lasti) not in copying and is_projects(job, frame):
+            journal.write(copiers={job.original(os.path.abspath(frame.f_code.co_filename))})
         copying.add((frame.f_code, frame.f_lasti))
         return True
 
