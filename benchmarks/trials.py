@@ -3,6 +3,7 @@
     python benchmarks/trials.py            # needs the `benchmarks` extra
     python benchmarks/trials.py --memory   # peak memory at 1,000 and 10,000 trials
     python benchmarks/trials.py --scale    # what much code and much data add
+    python benchmarks/trials.py --opens    # what tracking adds to each file that a trial opens
 
 Both tools run whole, from their command lines, one trial at a time, on a function that imports
 torch and draws one number. The cost is the slope between a small study and a large one.
@@ -36,6 +37,17 @@ from pathlib import Path
 
 def trial(t):
     t.log(x=sum(len(path.open("rb").read(1)) for path in Path("data").rglob("*.*")))
+"""
+OPENER = """
+import time
+
+def trial(t=None):
+    names = [f"data/{n}.jpg" for n in range(2000)] * 20
+    start = time.perf_counter()
+    for name in names:
+        open(name, "rb").close()
+    each = (time.perf_counter() - start) / len(names) * 1e6
+    t.log(x=each) if t else print(each)
 """
 HYDRA = """
 import hydra, torch
@@ -137,14 +149,16 @@ def scale() -> None:
         yield from ((root / f"data/{n % 100}/{n}.jpg", b"%d" % n) for n in range(100_000))
 
     def shards(root: Path) -> Iterator[tuple[Path, bytes]]:
-        yield from ((root / f"data/{n}.bin", bytes(100 << 20)) for n in range(20))
+        for path in (root / f"data/{n}.bin" for n in range(100)):
+            yield path, b""
+            os.truncate(path, 500_000_000)  # sparse, so it takes no room
 
     print("| Project | First run | A new seed | From the cache |\n|---|--:|--:|--:|")
     for name, files, git in (
         ("One file", lambda _: iter(()), None),
         ("10,000 files of code, the arm a commit", code, "HEAD"),
         ("100,000 files of data", images, None),
-        ("2 GB of data", shards, None),
+        ("50 GB of data", shards, None),
     ):
         with tempfile.TemporaryDirectory() as scratch:
             root = Path(scratch).resolve() / "project"
@@ -158,6 +172,24 @@ def scale() -> None:
             time.sleep(2)  # until the files' times can be trusted
             seconds = " | ".join(f"{overhead(root, git, seed):.2f} s" for seed in (0, 1, 1))
             print(f"| {name} | {seconds} |", flush=True)
+
+
+def opens() -> None:
+    with tempfile.TemporaryDirectory() as scratch:
+        root = Path(scratch).resolve()
+        (root / "net.py").write_text(OPENER)
+        (root / "data").mkdir()
+        for number in range(2000):
+            (root / f"data/{number}.jpg").touch()
+        bare = subprocess.check_output([sys.executable, "-c", "import net; net.trial()"], cwd=root)
+        print(f"| Opening a file | Time |\n|---|--:|\n| Bare | {float(bare):.0f} µs |")
+        for name, switch in (("In a trial", "1"), ("With `ABLAGATE_SECCOMP=0`", "0")):
+            os.environ["ABLAGATE_SECCOMP"] = switch
+            document = {"study": "s", "run": "net:trial", "seeds": [0], "gates": {"g": "a.x > 0"}}
+            study = from_document(document | {"arms": {"a": {}}}, root)
+            with Runner(study, fresh=True) as runner:
+                (trial,) = runner.run(study.trials_for(study.gates)).values()
+            print(f"| {name} | {trial.logs['x']:.0f} µs |")
 
 
 def overhead(root: Path, git: str | None, seed: int) -> float:
@@ -175,6 +207,8 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description="The cost of one more trial.")
     parser.add_argument("--memory", action="store_true")
     parser.add_argument("--scale", action="store_true")
+    parser.add_argument("--opens", action="store_true")
     parser.add_argument("--rounds", type=int, default=2)
     options = parser.parse_args()
-    scale() if options.scale else memory() if options.memory else speed(options.rounds)
+    chosen = [each for each in (scale, memory, opens) if getattr(options, each.__name__)]
+    chosen[0]() if chosen else speed(options.rounds)

@@ -54,6 +54,17 @@ _RECEIVE, _SEND, _CONTINUE = 0xC0502100, 0xC0182101, 1
 _NOTIFICATION, _RESPONSE = struct.Struct("QIIiIQ6Q"), struct.Struct("QqiI")
 _AT_FDCWD, _PATH_MAX, _ADDRESS = -100, 4096, 2**56 - 1
 
+_PROGRAM = [
+    (_LOAD, 0, 0, 4),
+    (_JUMP_IF_EQUAL, 0, len(_NAMES) + 1, _MACHINE[1] if _MACHINE else 0),
+    (_LOAD, 0, 0, 0),
+    *((_JUMP_IF_EQUAL, len(_NAMES) - at, 0, number) for at, number in enumerate(_NAMES)),
+    (_RETURN, 0, 0, _ALLOW),
+    (_RETURN, 0, 0, _NOTIFY),
+]
+_FILTER = ctypes.create_string_buffer(b"".join(struct.pack("HBBI", *step) for step in _PROGRAM))
+_libc = ctypes.CDLL(None)
+
 
 class Call(NamedTuple):
     id: int
@@ -69,21 +80,11 @@ def install() -> int | None:
     """In the process to be watched. Returns the descriptor to listen on, if Linux gives one."""
     if _MACHINE is None:
         return None
-    program = [
-        (_LOAD, 0, 0, 4),
-        (_JUMP_IF_EQUAL, 0, len(_NAMES) + 1, _MACHINE[1]),
-        (_LOAD, 0, 0, 0),
-        *((_JUMP_IF_EQUAL, len(_NAMES) - at, 0, number) for at, number in enumerate(_NAMES)),
-        (_RETURN, 0, 0, _ALLOW),
-        (_RETURN, 0, 0, _NOTIFY),
-    ]
-    code = ctypes.create_string_buffer(b"".join(struct.pack("HBBI", *step) for step in program))
-    described = struct.pack("HP", len(program), ctypes.addressof(code))
-    libc = ctypes.CDLL(None)
-    libc.prctl(_NO_NEW_PRIVS, *map(ctypes.c_ulong, (1, 0, 0, 0)))
+    described = struct.pack("HP", len(_PROGRAM), ctypes.addressof(_FILTER))
+    _libc.prctl(_NO_NEW_PRIVS, *map(ctypes.c_ulong, (1, 0, 0, 0)))
     for flags in (_FLAGS | _WAIT_KILLABLE, _FLAGS):
         words = map(ctypes.c_long, (_MACHINE[2], _SET_MODE_FILTER, flags))
-        if (listener := int(libc.syscall(*words, described))) >= 0:
+        if (listener := int(_libc.syscall(*words, described))) >= 0:
             return listener
     return None
 

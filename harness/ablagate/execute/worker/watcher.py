@@ -47,9 +47,11 @@ class Watcher:
         self._ours, self._theirs = socket.socketpair()
         self._programs: dict[tuple[int, str], tuple[str, ...]] = {}
         self._scanned: set[str] = set()
+        self._covered: set[tuple[str, str, str, int]] = set()
+        """Kinds of read that a glob stands for already, as most of a data set's are."""
 
     def attach(self) -> None:
-        wanted = self._job.env.get(SWITCH, os.environ.get(SWITCH)) != "0"
+        wanted = os.environ.get(SWITCH) != "0"
         listeners = [found] if wanted and (found := seccomp.install()) is not None else []
         socket.send_fds(self._theirs, [b"."], listeners)
         for descriptor in (*listeners, self._ours.detach(), self._theirs.detach()):
@@ -75,7 +77,12 @@ class Watcher:
             error = 0
             try:
                 for folder, name in call.paths:
-                    self._see(call, folder, os.path.normpath(os.path.join(folder, name)), name)
+                    kind = (folder, name.rpartition("/")[0], name.rpartition(".")[2], call.flags)
+                    if call.action != "opened" or kind not in self._covered:
+                        path = os.path.normpath(os.path.join(folder, name))
+                        self._see(call, folder, path, name)
+                        if _reads(call) and self._files.is_covered(path):
+                            self._covered.add(kind)
             except OSError as problem:  # The call must not go on to the user's file.
                 error = problem.errno or errno.EIO
                 if error in (errno.ENOSPC, errno.EDQUOT):
@@ -100,7 +107,7 @@ class Watcher:
                 files.handle(files.entered, path)
             self._scanned.add(self._job.original(path))
             return
-        reads = action == "opened" and not flags & (os.O_WRONLY | os.O_RDWR | os.O_CREAT)
+        reads = _reads(call)
         if reads and not self._is_data(call.pid, path, inside):
             return
         if not reads and not inside:
@@ -158,3 +165,7 @@ class Watcher:
                 "folder too large to copy. Write under `{dir}`, or list the folder in `shared`"
             )
             raise OSError(errno.EROFS, self.failure)
+
+
+def _reads(call: seccomp.Call) -> bool:
+    return call.action == "opened" and not call.flags & (os.O_WRONLY | os.O_RDWR | os.O_CREAT)

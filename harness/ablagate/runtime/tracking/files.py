@@ -128,6 +128,10 @@ class FileTracker:
             if pattern := self._patterns.add(original):
                 self._tell("globs", pattern)
 
+    def is_covered(self, path: str) -> bool:
+        """Whether every file like it in its folder counts as read."""
+        return self._patterns.covering(self._job.original(path)) is not None
+
     def read_all(self, file: str) -> None:
         """A file, or all that is in a folder."""
         if not os.path.isdir(file):
