@@ -51,6 +51,7 @@ _FLAGS = 4 | 8 | 16
 before 5.5 a call could not be let go on."""
 _WAIT_KILLABLE = 32
 _RECEIVE, _SEND, _CONTINUE = 0xC0502100, 0xC0182101, 1
+_SET_FLAGS, _SYNC_WAKE_UP = 0x40082104, 1
 _NOTIFICATION, _RESPONSE = struct.Struct("QIIiIQ6Q"), struct.Struct("QqiI")
 _AT_FDCWD, _PATH_MAX, _ADDRESS = -100, 4096, 2**56 - 1
 
@@ -94,6 +95,8 @@ class Listener:
         self.descriptor = descriptor
         self.over = False
         """Whether every process that it listens to has ended."""
+        with contextlib.suppress(OSError):  # Linux 6.6 and later then hand over on one core.
+            fcntl.ioctl(descriptor, _SET_FLAGS, _SYNC_WAKE_UP)
         self._poll = select.poll()
         self._poll.register(descriptor, select.POLLIN)
 
