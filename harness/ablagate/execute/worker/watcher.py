@@ -23,7 +23,7 @@ from ablagate.runtime.tracking.places import is_hidden, within
 SWITCH = "ABLAGATE_SECCOMP"
 """`0` does without, for a trial that starts a setuid program."""
 
-_SYSTEM = ("/proc/", "/sys/", "/dev/", "/etc/", "/usr/", "/lib", "/run/", "/var/run/", "/var/lib/")
+_SYSTEM = re.compile(r"/(proc|sys|dev|etc|usr|lib(64)?|run(?!/media)|var/(run|lib))/")
 _INSTALLED = ("lib", "lib64", "share", "etc", "ssl")
 _NO_DATA = re.compile(r"(/pyvenv\.cfg|/lock\.mdb|/LOCK|\.lock|-(shm|wal|journal))$")
 _LIBRARY = re.compile(r"\.so(\.\d+)*$")
@@ -31,7 +31,7 @@ _AT_ONCE = 64
 """Calls, after which other trials have their turn."""
 
 
-class _Unheard(Journal):
+class _FromOutside(Journal):
     def write(self, **facts: Any) -> None:
         super().write(**facts, from_outside=True)
 
@@ -42,7 +42,7 @@ class Watcher:
     def __init__(self, job: Job) -> None:
         self.failure: str | None = None
         self.listener: seccomp.Listener | None = None
-        self._job, self._journal = job, _Unheard(job.folder.journals)
+        self._job, self._journal = job, _FromOutside(job.folder.journals)
         self._files = FileTracker(job, self._journal)
         self._ours, self._theirs = socket.socketpair()
         self._programs: dict[tuple[int, str], tuple[str, ...]] = {}
@@ -107,12 +107,9 @@ class Watcher:
                 files.handle(files.entered, path)
             self._scanned.add(self._job.original(path))
             return
-        reads = _reads(call)
-        if reads and not self._is_data(call.pid, path, inside):
+        if (_reads(call) or not inside) and not self._is_data(call.pid, path, inside):
             return
-        if not reads and not inside:
-            if action == "entered" or not self._is_data(call.pid, path, inside):
-                return
+        if not (_reads(call) or inside or action == "entered"):
             self._refuse_through_link(folder, path)
         if action != "opened":
             files.handle(getattr(files, action), path)
@@ -128,7 +125,7 @@ class Watcher:
         project = self._job.project
         if within(path := self._job.original(path), project):
             return not within(path, f"{project}/{CACHE}")
-        system = path.startswith(_SYSTEM) and not path.startswith(os.path.dirname(project) + "/")
+        system = _SYSTEM.match(path) and not path.startswith(os.path.dirname(project) + "/")
         return not system and not _LIBRARY.search(path) and not is_hidden(project, path)
 
     def _is_data(self, pid: int, path: str, inside: bool) -> bool:
