@@ -9,13 +9,13 @@ import os
 import pkgutil
 import sys
 import weakref
-from collections.abc import Callable, Sequence
-from importlib.machinery import ModuleSpec
+from collections.abc import Callable
 from operator import attrgetter
 from pathlib import Path
 from types import ModuleType
 from typing import IO, Any
 
+from ablagate.imports import AfterImport
 from ablagate.runtime.tracking.files import FileTracker
 
 _CALLS = {
@@ -43,38 +43,7 @@ def install(files: FileTracker, writing: weakref.WeakSet[IO[Any]]) -> None:
     for owner, names in ((os.path, "exists isfile isdir"), (Path, "exists is_file is_dir")):
         for name in names.split():
             setattr(owner, name, _probing(getattr(owner, name), files))
-    for name in _CALLS.keys() & sys.modules.keys():
-        _watch(sys.modules[name], files)
-    sys.meta_path.insert(0, _AfterImport(files))
-
-
-class _AfterImport:
-    def __init__(self, files: FileTracker) -> None:
-        self._files = files
-        self._waiting = _CALLS.keys() - sys.modules.keys()
-
-    def find_spec(
-        self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
-    ) -> ModuleSpec | None:
-        if name not in self._waiting:
-            return None
-        self._waiting.remove(name)  # so that other finders, which may ask us in turn, can answer
-        try:
-            finders = (each.find_spec(name, path, target) for each in list(sys.meta_path))
-            spec = next(filter(None, finders), None)
-        finally:
-            self._waiting.add(name)
-        if spec is not None and spec.loader is not None:
-            execute = spec.loader.exec_module
-
-            def execute_and_watch(module: ModuleType) -> None:
-                execute(module)
-                if module.__name__ == name:
-                    self._waiting.discard(name)
-                    _watch(sys.modules[name], self._files)
-
-            spec.loader.exec_module = execute_and_watch  # type: ignore[method-assign]
-        return spec
+    AfterImport(_CALLS, lambda module: _watch(module, files))
 
 
 def _watch(module: ModuleType, files: FileTracker) -> None:
