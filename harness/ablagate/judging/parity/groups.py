@@ -130,7 +130,9 @@ def _without_effects(process: Process) -> Process:
     """Matched arms are meant to differ in what they compute and learn. No comparison sees that."""
     return replace(
         process,
-        weights=replace(process.weights, final="", saved="", learned="", sums={}),
+        weights=replace(
+            process.weights, final="", saved="", learned="", sums={}, learned_buffers={}
+        ),
         steps=replace(process.steps, operators=Series(), first_gradient=0.0, moved=()),
         scoring=replace(process.scoring, outputs="", functions=()),
     )
