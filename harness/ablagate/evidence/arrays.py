@@ -66,6 +66,15 @@ def texts(values: Sequence[str]) -> pa.Array:
     )
 
 
+def from_list(values: Sequence[Any], kind: pa.DataType) -> pa.Array:
+    """Of text, booleans, `int64` or `float64`. Raises OverflowError for too large an integer."""
+    if None in values:
+        return pa.array(values, kind)
+    if kind == pa.string():
+        return texts(values)
+    return from_numpy(np.array(values, float if kind == pa.float64() else np.int64)).cast(kind)
+
+
 def encode(column: pa.ChunkedArray) -> tuple[Array, pa.Array]:
     """The distinct values of `column`, and each row's place among them: their count, if empty."""
     if pa.types.is_dictionary(column.type):

@@ -10,6 +10,7 @@ from typing import Any
 import pyarrow as pa
 
 from ablagate.evidence import curves
+from ablagate.evidence.arrays import from_list, to_numpy
 from ablagate.runtime.recording import Columns, Rows
 
 _Row = tuple[int, int]
@@ -47,7 +48,7 @@ def results_digest(
         if column.null_count or not pa.types.is_floating(column.type):
             digest.update(json.dumps(column.to_pylist()).encode())
         else:
-            digest.update(column.to_numpy().tobytes())
+            digest.update(to_numpy(column).tobytes())
     return digest.hexdigest()
 
 
@@ -95,16 +96,16 @@ def _positions(group: Columns, names: list[str]) -> dict[tuple[Any, ...], list[i
 def _array(name: str, values: list[Any], narrow: bool) -> pa.Array:
     kinds = set(map(type, values)) - {type(None)}
     if kinds == {str}:
-        return pa.array(values, pa.string())
+        return from_list(values, pa.string())
     if str in kinds:
         raise ValueError(f"`{name}` holds both text and numbers")
     if kinds == {bool}:
-        return pa.array(values, pa.bool_())
+        return from_list(values, pa.bool_())
     kind = int if kinds and float not in kinds else float
     if len(kinds) > 1:
         values = [None if value is None else kind(value) for value in values]
     try:
-        array = pa.array(values, pa.int64() if kind is int else pa.float64())
+        array = from_list(values, pa.int64() if kind is int else pa.float64())
     except OverflowError:  # identifiers that are hashes
         return pa.array([None if value is None else str(value) for value in values], pa.string())
     if narrow and kind is float:
