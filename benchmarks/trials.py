@@ -158,7 +158,7 @@ def scale() -> None:
         ("One file", lambda _: iter(()), None),
         ("10,000 files of code, the arm a commit", code, "HEAD"),
         ("100,000 files of data", images, None),
-        ("50 GB of data", shards, None),
+        ("50 GB of data, in sparse files", shards, None),
     ):
         with tempfile.TemporaryDirectory() as scratch:
             root = Path(scratch).resolve() / "project"
