@@ -76,3 +76,8 @@ def advanced(lab, _decided_labs):
     """A project whose one mechanism, `gating`, has advanced."""
     shutil.copytree(_decided_labs("strong"), lab.root, dirs_exist_ok=True)
     return lab
+
+
+def pytest_collection_modifyitems(items):
+    """The longest test begins first, so that no worker is left to wait for it."""
+    items.sort(key=lambda item: "test_the_tutorial" not in item.name)
