@@ -4,6 +4,7 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
+from ablagate.errors import TrialCrashed
 from ablagate.execute.items import results_digest, table_of
 from ablagate.runtime.recording import Rows, logged
 
@@ -137,3 +138,9 @@ def test_the_results_digest_sees_values_and_not_layout():
         whole, {}
     )
     assert results_digest(whole, {"x": 1.0}) != results_digest(whole, {})
+
+
+def test_ids_that_are_not_unicode_are_refused_and_not_merged(project):
+    project.trial("t.record(item=[os.fsdecode(b'a\\xff'), os.fsdecode(b'a\\xfe')], x=1)")
+    with pytest.raises(TrialCrashed, match="surrogates"):
+        project.run()

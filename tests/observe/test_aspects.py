@@ -440,6 +440,12 @@ ONE_ARM = {
         "",
         "",
     ),
+    "the same, after a move that changed nothing": (
+        variant(Scored, **swapping_to_score(factor=None)),
+        {**swapping_to_score(), "before": lambda self: self.update == 3 and self.net.float()},
+        "",
+        "",
+    ),
     "and never swapped back": (
         variant(Scored, **swapping_to_score()),
         swapping_to_score(back=False),

@@ -1,6 +1,8 @@
 """A `from` arm must use its parent's final weights, and leave them alone."""
 
 import copy
+import gc
+import weakref
 
 import pytest
 import torch
@@ -199,3 +201,19 @@ def test_a_buffer_that_training_changed_counts_as_a_weight(left_out, status):
     keep = {"evaluate": lambda self: state.update(self.net.state_dict())}
     trained = observe(variant(Sliced, model=model, after=drift, **keep))
     assert judged(trained, watch(lesion))["frozen"].status == status
+
+
+def test_the_weights_of_a_model_that_was_scored_and_freed_are_let_go():
+    def score_in_turn(_):
+        for _ in range(3):
+            net = Net(torch.relu).eval()
+            weight = weakref.ref(net.first.weight)
+            with torch.no_grad():
+                net(X)
+            del net
+            gc.collect()
+            alive.append(weight() is not None)
+
+    alive = []
+    watch(score_in_turn)
+    assert alive == [False] * 3

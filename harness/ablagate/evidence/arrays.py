@@ -58,8 +58,8 @@ def reader(content: bytes) -> pa.BufferReader:
     return pa.BufferReader(sink.getvalue())
 
 
-def texts(values: Sequence[str]) -> pa.Array:
-    encoded = [value.encode(errors="replace") for value in values]
+def texts(values: Sequence[str], errors: str = "replace") -> pa.Array:
+    encoded = [value.encode(errors=errors) for value in values]
     offsets = np.cumsum([0, *map(len, encoded)], dtype=np.int32)
     return pa.StringArray.from_buffers(
         len(values), pa.py_buffer(offsets), pa.py_buffer(b"".join(encoded))
@@ -71,7 +71,7 @@ def from_list(values: Sequence[Any], kind: pa.DataType) -> pa.Array:
     if None in values:
         return pa.array(values, kind)
     if kind == pa.string():
-        return texts(values)
+        return texts(values, errors="strict")
     return from_numpy(np.array(values, float if kind == pa.float64() else np.int64)).cast(kind)
 
 

@@ -1,7 +1,7 @@
 """Writes to weights through `.data`.
 
 Each tensor that `.data` hands out has a count of edits of its own, apart from its parameter's. So
-it is kept until the next step or call, and asked then. That reads no value, on any device.
+it is kept until the next step or call, and asked then. That waits for no device.
 """
 
 from __future__ import annotations
@@ -32,7 +32,11 @@ class Aliases:
         if (old.device, old.dtype) == (new.device, new.dtype) and old.data_ptr() != new.data_ptr():
             self.held[id(parameter)] = None
         elif self.held[id(parameter)] is not None:
-            del self.held[id(parameter)]  # which would keep the old memory alive
+            self.forget(id(parameter))  # The alias would keep the old memory alive.
+
+    def forget(self, key: int) -> None:
+        self.held.pop(key, None)
+        self._before.pop(key, None)
 
     def take(self, *, scored: bool = False) -> set[int]:
         """The ids of the parameters that were written since the last `take`.

@@ -47,8 +47,13 @@ class Models:
         key = id(module)
         if len(self.met) < 4:
             self.met.add(key)
-        reference = weakref.ref(module, lambda _: self.known.pop(key, None))
         editable = [one for one in module.parameters() if size(one) and not one.is_inference()]
+
+        def freed(_: object) -> None:
+            self.known.pop(key, None)
+            editable.clear()  # The log of scoring holds a `Model` for longer.
+
+        reference = weakref.ref(module, freed)
         model = self.known[key] = Model(reference, formats, self._weights.of(module), editable)
         return model
 

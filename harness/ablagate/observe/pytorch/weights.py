@@ -382,7 +382,7 @@ class WeightLog:
     def _release(self, keys: list[int]) -> None:
         for key in keys:
             self._owners.pop(key, None)
-            self.aliases.held.pop(key, None)
+            self.aliases.forget(key)
             if weight := self.live.pop(key, None):
                 self._read_final(weight)
                 if (tensor := weight.tensor) is not None and weight.initial:
