@@ -11,6 +11,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
+_KINDS = {bool: pa.bool_(), int: pa.int64(), float: pa.float64()}
 
 
 def whole(column: pa.Array | pa.ChunkedArray) -> pa.Array:
@@ -73,6 +74,14 @@ def from_list(values: Sequence[Any], kind: pa.DataType) -> pa.Array:
     if kind == pa.string():
         return texts(values, errors="strict")
     return from_numpy(np.array(values, float if kind == pa.float64() else np.int64)).cast(kind)
+
+
+def repeated(value: object, count: int) -> pa.Array:
+    if type(value) is str:
+        value = texts([value])[0]
+    elif type(value) in _KINDS:
+        value = from_list([value], _KINDS[type(value)])[0]
+    return pa.repeat(value, count)
 
 
 def encode(column: pa.ChunkedArray) -> tuple[Array, pa.Array]:

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from ablagate.errors import InputError, Location
-from ablagate.evidence.arrays import decoded, encode, from_numpy, texts
+from ablagate.evidence.arrays import decoded, encode, from_numpy, repeated
 from ablagate.evidence.labels import plain, spelling
 from ablagate.importers.rows import RUN_NAMES, block, column_named, joined, renamed, with_column
 from ablagate.importers.tables import folded
@@ -51,7 +51,7 @@ def with_arm_column(study: Study, table: pa.Table, how: Table, at: Location | No
             part = _transposed(rest, column_named(rest, how.metric, at), own[head], at)
         for name, cells in {} if how.metric else own.items():
             part = with_column(part, how.value or name.partition(".")[2], cells)
-        parts.append(with_column(part, "arm", pa.repeat(texts([arm])[0], len(part))))
+        parts.append(with_column(part, "arm", repeated(arm, len(part))))
     return joined(parts) if parts else table
 
 

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ablagate.evidence.arrays import decoded, from_list, from_numpy, texts
+from ablagate.evidence.arrays import decoded, from_numpy, repeated, texts
 from ablagate.evidence.curves import curve
 from ablagate.evidence.records import Evidence, TrialEvidence
 from ablagate.importers.rows import joined, numbers
@@ -26,7 +26,7 @@ def as_one_table(study: str, evidence: Evidence) -> pa.Table:
         keys = {"arm": key.arm, "seed": key.seed, **dict(key.point), MARK: study}
         for part in _parts(trial):
             own = {f"recorded.{n}" if n in keys else n: part[n] for n in part.column_names}
-            parts.append(pa.table({k: _repeated(v, len(part)) for k, v in keys.items()} | own))
+            parts.append(pa.table({k: repeated(v, len(part)) for k, v in keys.items()} | own))
     return joined(parts)
 
 
@@ -64,17 +64,11 @@ def _parts(trial: TrialEvidence) -> list[pa.Table]:
     measured["seconds"] = trial.seconds
     values = {name: v for name, v in measured.items() if v is not None and name not in own}
     if values := {**trial.logs, **values}:
-        parts.append(pa.table({name: _repeated(float(value), 1) for name, value in values.items()}))
+        parts.append(pa.table({name: repeated(float(value), 1) for name, value in values.items()}))
     for name, points in trial.curves.items():
         places = from_numpy(np.arange(1, len(points) + 1))
         parts.append(pa.table({_POINT: places, _STEP: points["step"], name: points["value"]}))
     return parts
-
-
-def _repeated(value: object, count: int) -> pa.Array:
-    kinds = {str: pa.string(), bool: pa.bool_(), int: pa.int64(), float: pa.float64()}
-    plain = type(value) in kinds
-    return pa.repeat(from_list([value], kinds[type(value)])[0] if plain else value, count)
 
 
 def _split(rows: pa.Table, name: str) -> tuple[pa.Table, pa.Table]:

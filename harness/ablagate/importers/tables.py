@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -142,14 +142,21 @@ def parse_json(text: str, at: Location) -> Any:
         ) from None
 
 
-def _read_json_lines(text: str, at: Location, wanted: Callable[[str], bool]) -> pa.Table:
-    rows, wanted = [], cache(wanted)
+def json_lines(text: str, at: Location) -> Iterator[dict[str, Any]]:
     for number, line in enumerate(text.split("\n"), 1):
         if line.strip():
             place = Location(at.file, number)
             if not isinstance(row := parse_json(line, place), dict):
                 raise InputError("Each line must hold one JSON object.", at=place)
-            rows.append({name: cell if wanted(name) else None for name, cell in row.items()})
+            yield row
+
+
+def _read_json_lines(text: str, at: Location, wanted: Callable[[str], bool]) -> pa.Table:
+    wanted = cache(wanted)
+    rows = [
+        {name: cell if wanted(name) else None for name, cell in row.items()}
+        for row in json_lines(text, at)
+    ]
     return _from_rows(rows, at)
 
 

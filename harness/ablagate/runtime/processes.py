@@ -12,7 +12,7 @@ import sys
 from collections.abc import Container
 from pathlib import Path
 
-_SET_PDEATHSIG, _SET_CHILD_SUBREAPER = 1, 36
+_SET_PDEATHSIG, _SET_CHILD_SUBREAPER, _SET_NO_NEW_PRIVS = 1, 36, 38
 _prctl = ctypes.CDLL(None).prctl if sys.platform == "linux" else None
 
 
@@ -29,6 +29,11 @@ def bind_to_parent() -> None:
 
 def outlive_parent() -> None:
     _set(_SET_PDEATHSIG, 0)
+
+
+def forgo_privileges() -> None:
+    """Neither this process nor its descendants will gain any, as through setuid."""
+    _set(_SET_NO_NEW_PRIVS, 1)
 
 
 def kill_group(leader: int) -> None:

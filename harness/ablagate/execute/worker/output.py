@@ -15,7 +15,7 @@ _CONTROL = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
 class Log:
-    """A file that drops its older half when full. It is created by the first write."""
+    """A file that is cut to its last 4 MiB past `limit`. It is created by the first write."""
 
     def __init__(self, path: Path, limit: int) -> None:
         self._path, self._limit = path, limit

@@ -13,6 +13,8 @@ import struct
 import sys
 from typing import NamedTuple
 
+from ablagate.runtime import processes
+
 _CALLS: dict[str, tuple[str, list[tuple[int | None, int]], int, int | None]] = {
     # What it does; where its folder and path are among the arguments; its number on x86-64 and Arm.
     "open": ("opened", [(None, 0)], 2, None),
@@ -45,7 +47,7 @@ _NAMES = {number: name for name, number in _NUMBERS.items() if number}
 
 _LOAD, _JUMP_IF_EQUAL, _RETURN = 0x20, 0x15, 0x06
 _ALLOW, _NOTIFY = 0x7FFF0000, 0x7FC00000
-_NO_NEW_PRIVS, _SET_MODE_FILTER = 38, 1
+_SET_MODE_FILTER = 1
 _FLAGS = 4 | 8 | 16
 """`SPEC_ALLOW`, `NEW_LISTENER` and `TSYNC_ESRCH`. Linux before 5.7 refuses the last, as it should:
 before 5.5 a call could not be let go on."""
@@ -82,7 +84,7 @@ def install() -> int | None:
     if _MACHINE is None:
         return None
     described = struct.pack("HP", len(_PROGRAM), ctypes.addressof(_FILTER))
-    _libc.prctl(_NO_NEW_PRIVS, *map(ctypes.c_ulong, (1, 0, 0, 0)))
+    processes.forgo_privileges()
     for flags in (_FLAGS | _WAIT_KILLABLE, _FLAGS):
         words = map(ctypes.c_long, (_MACHINE[2], _SET_MODE_FILTER, flags))
         if (listener := int(_libc.syscall(*words, described))) >= 0:

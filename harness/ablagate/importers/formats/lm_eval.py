@@ -13,10 +13,10 @@ import pyarrow.compute as pc
 import pyarrow.json
 
 from ablagate.errors import InputError, Location
-from ablagate.evidence.arrays import encode, reader, texts
+from ablagate.evidence.arrays import encode, reader, repeated, texts
 from ablagate.importers.files import reading, suffix_of, text_of, unpacked
 from ablagate.importers.rows import block, joined
-from ablagate.importers.tables import as_table, folded, parse_json
+from ablagate.importers.tables import as_table, folded, json_lines, parse_json
 from ablagate.study.results import Results
 
 STAMP = r"\d{4}-\d\d-\d\dT\d\d-\d\d-\d\d(?:\.\d+)?"
@@ -86,7 +86,7 @@ def _samples(file: Path, task: str, only: Collection[str] | None, at: Location) 
         ids = pc.binary_join_element_wise(
             ids, pc.utf8_slice_codeunits(hashes, 0, 12), texts([":"])[0]
         )
-    return pa.table({"item": ids, "task": pa.repeat(texts([task])[0], len(table)), **columns})
+    return pa.table({"item": ids, "task": repeated(task, len(table)), **columns})
 
 
 def _parsed(file: Path, content: bytes | None, kinds: dict[str, Any], at: Location) -> pa.Table:
@@ -101,14 +101,10 @@ def _parsed(file: Path, content: bytes | None, kinds: dict[str, Any], at: Locati
                 break
     # Line by line is slow, but it takes a column of mixed types, and knows the line of a fault.
     rows = []
-    for number, line in enumerate(text_of(file, at).split("\n"), 1):
-        if line.strip():
-            row = parse_json(line, place := Location(at.file, number))
-            if not isinstance(row, dict):
-                raise InputError("Each line must hold one JSON object.", at=place)
-            doc = row["doc"] if isinstance(row.get("doc"), dict) else {}
-            labels = {f"doc.{each.name}": doc.get(each.name) for each in kinds.get("doc", ())}
-            rows.append({name: row.get(name) for name in kinds if name != "doc"} | labels)
+    for row in json_lines(text_of(file, at), at):
+        doc = row["doc"] if isinstance(row.get("doc"), dict) else {}
+        labels = {f"doc.{each.name}": doc.get(each.name) for each in kinds.get("doc", ())}
+        rows.append({name: row.get(name) for name in kinds if name != "doc"} | labels)
     return as_table(rows)
 
 

@@ -4,15 +4,13 @@ from __future__ import annotations
 
 import weakref
 from dataclasses import dataclass
-from operator import attrgetter
 
 from torch import nn
 
 from ablagate.observe.pytorch.calls import Formats, formats_of
+from ablagate.observe.pytorch.private import count_edits
 from ablagate.observe.pytorch.tensors import size
 from ablagate.observe.pytorch.weights import Weight, WeightLog, unwrap
-
-_version = attrgetter("_version")
 
 
 @dataclass(eq=False)
@@ -63,7 +61,7 @@ class Models:
 
     def look_for_edits(self, model: Model | None) -> None:
         """At every call, while nothing is trained."""
-        edits = sum(map(_version, model.editable)) if model else -1
+        edits = sum(map(count_edits, model.editable)) if model else -1
         if not model or edits != model.edits or self._weights.aliases.held:
             self._weights.read_edited()
         if model:

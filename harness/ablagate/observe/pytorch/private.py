@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable
+from operator import attrgetter
 from typing import Any, TypeVar
 
 import torch
@@ -32,6 +33,7 @@ is_wrapped = _C._functorch.is_functorch_wrapped_tensor
 unwrapped = _C._functorch.get_unwrapped
 without_transforms = _C._DisableFuncTorch
 without_modes = _C.DisableTorchFunction
+count_edits = attrgetter("_version")
 count_nodes = _C._autograd._get_sequence_nr
 
 count_modes = _C._len_torch_function_stack

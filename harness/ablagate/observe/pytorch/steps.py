@@ -9,7 +9,6 @@ from __future__ import annotations
 import itertools
 import math
 from dataclasses import replace
-from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -19,10 +18,10 @@ from torch import Tensor
 from ablagate.evidence.observation import Edit, Steps
 from ablagate.evidence.series import Recorder
 from ablagate.observe.digests import digest_text
+from ablagate.observe.pytorch.private import count_edits
 from ablagate.observe.pytorch.tensors import first_values, head, local
 from ablagate.observe.pytorch.work.operators import operators, setting
 
-_version = attrgetter("_version")
 _READ_ON_CPU, _READ_ON_DEVICE = 32, 4
 _EARLY_UPDATES = 16
 _VERSIONS, _ZEROS = itertools.repeat("_version"), itertools.repeat(0)
@@ -115,7 +114,7 @@ class StepLog:
         if one.kept:
             self._note("clearing", update)
         if one.versions:
-            if one.written or one.versions != list(map(_version, one.tensors)):
+            if one.written or one.versions != list(map(count_edits, one.tensors)):
                 self._note("weights", update)
             if one.state != _state_stamps(state.get(one.witness)):
                 self._note("state", update)
@@ -141,7 +140,7 @@ class StepLog:
             self._begin(one.tensors)
 
     def end_step(self, one: Optimized, state: Any, update: int, next_sampled: bool) -> None:
-        one.versions = list(map(_version, one.tensors))
+        one.versions = list(map(count_edits, one.tensors))
         one.state = _state_stamps(state.get(one.witness))
         one.held = one.written = self.excused = False
         if next_sampled or one.values:
